@@ -1,0 +1,183 @@
+"""The `chpdet` command: arguments and messages only. Each command imports what it needs when it runs."""
+
+import argparse
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
+
+OK, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            return args.run(args) or OK
+        except ChpdetError as error:
+            _say(f"error: {error}")
+        except OSError as error:
+            _say(f"error: {error.filename2 or error.filename or args.command}: {error.strerror or error}; check the path")
+        except KeyboardInterrupt:
+            _say("interrupted" + ("; run the same command again to resume" if args.command == "detect" else ""))
+            return INTERRUPTED
+    return WRONG_CALL
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+def _show_warning(message: Warning | str, category: type[Warning], *args: Any, **kwargs: Any) -> None:
+    if issubclass(category, ChpdetWarning):  # the libraries' warnings are meant for their callers
+        _say(f"warning: {message}")
+
+
+def _detect(args: argparse.Namespace) -> int:
+    from chpdet_plugin.commands.detect import DetectionRun, Options
+
+    options = Options(args.model, args.gsd, args.score_thr, args.bands, not args.no_draw, args.labels)
+    outcome = DetectionRun(args.inputs, args.out, options).run()
+    for failure in outcome.failures:
+        _say(f"failed: {failure}")
+    resumed = f" ({outcome.resumed} from an earlier run)" if outcome.resumed else ""
+    where = args.out / "detections.csv" if outcome.complete else "the last rank to finish writes the tables"
+    print(f"{outcome.ships} detection(s) in {outcome.images} image(s){resumed}: {where}")
+    # torchrun stops every rank as soon as one fails, so only the last one reports failure.
+    return SOME_FAILED if outcome.failures and outcome.complete else OK
+
+
+def _export(args: argparse.Namespace) -> None:
+    with training_stack("chpdet export"):
+        from chpdet_plugin.commands.export import export
+    export(args.config, args.checkpoint, args.out, args.cfg_options)
+    print(f"Wrote {args.out}")
+
+
+def _demo(args: argparse.Namespace) -> None:
+    with training_stack("chpdet demo"):
+        from chpdet_plugin.commands.demo import run_demo
+    print(f"Drawing synthetic harbours in {args.dir}, then training on them for a few minutes.", flush=True)
+    figures, picture = run_demo(args.dir, args.cfg_options)
+    map50, bows = figures["ships/mAP50"], figures.get("ships/bow_accuracy", 0)
+    print(f"\nOn unseen synthetic scenes: mAP50 {map50:.1f}, bow accuracy {bows:.1f} %. See {picture}")
+
+
+def _synth(args: argparse.Namespace) -> None:
+    from chpdet_plugin.datasets.synthetic import write_harbours
+
+    ships = write_harbours(args.dir, args.train, args.test, args.size, args.seed)
+    print(f"Drew {args.train + args.test} scenes with {ships} ships in {args.dir}")
+
+
+def _configs(args: argparse.Namespace) -> None:
+    from chpdet_plugin.commands.copy_configs import copy_configs
+
+    count, kept = copy_configs(args.dir)
+    for path in kept:
+        _say(f"kept {path}, which differs from the shipped one; delete it to get that back")
+    print(f"{count} config files are in {args.dir}")
+
+
+def _check(args: argparse.Namespace) -> int:
+    with training_stack("chpdet check"):
+        from chpdet_plugin.commands.check import check
+    report = check(args.config, args.out or Path("work_dirs", Path(args.config).stem, "check"), args.cfg_options)
+    lines = [f"error: {fault}" for fault in report.faults.errors]
+    lines += [f"warning: {fault}" for fault in report.faults.warnings]
+    lines += [*report.summaries, f"{len(report.faults.errors)} error(s), {len(report.faults.warnings)} warning(s)"]
+    print("\n".join(lines))
+    return SOME_FAILED if report.faults.errors else OK
+
+
+def _compare(args: argparse.Namespace) -> None:
+    with training_stack("chpdet compare"):
+        from chpdet_plugin.commands.compare import compare
+    print(compare(args.runs, args.out, args.cfg_options, args.length_tolerances))
+    print(f"\nTables and plots are in {args.out}")
+
+
+def _heatmaps(args: argparse.Namespace) -> None:
+    with training_stack("chpdet heatmaps"):
+        from chpdet_plugin.commands.heatmaps import draw_heatmaps
+    for path in draw_heatmaps(args.config, args.checkpoint, args.out, args.images, args.cfg_options):
+        print(path)
+
+
+def _build_ops(args: argparse.Namespace) -> None:
+    with training_stack("chpdet build-ops"):
+        from chpdet_plugin.commands.build_ops import build_ops
+    library = build_ops(args.force)
+    print(f"Built {library}" if library else "The compiled ops are already there; --force builds them again.")
+
+
+def _whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise argparse.ArgumentTypeError(f"give a whole number from {low} to {high}")
+        return int(text)
+
+    return parse
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("chpdet", description="Finds ships in overhead images, and which way each points.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, run: Callable[..., int | None], summary: str, configurable: bool = False) -> Any:
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser.set_defaults(run=run)
+        if configurable:
+            subparser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE", help="as for mim")
+        return subparser.add_argument
+
+    add = command("detect", _detect, "find ships in images")
+    add("inputs", nargs="+", metavar="INPUT", help="JPEG, PNG, BMP or (Geo)TIFF files, or folders of them")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--model", metavar="M", help="an exported .onnx file or a checkpoint (default: the bundled model)")
+    add("--gsd", type=float, metavar="METRES", help="metres per pixel (default: from the georeferencing)")
+    add("--score-thr", type=float, metavar="S", help="the lowest score to keep (default: the model's own)")
+    add("--bands", type=int, nargs="+", metavar="N", help="one band, or red, green and blue, counted from 1")
+    add("--no-draw", action="store_true", help="write no pictures")
+    add("--labels", nargs="+", default=[], choices=["dota", "labelimg2"], help="also write label files to correct")
+
+    add = command("export", _export, "write a trained CHPDet as one ONNX file", configurable=True)
+    add("config", metavar="CONFIG")
+    add("checkpoint", metavar="CHECKPOINT")
+    add("out", type=Path, metavar="OUT.onnx")
+
+    add = command("demo", _demo, "train and test on synthetic harbours, in a few minutes", configurable=True)
+    add("dir", type=Path, nargs="?", default=Path("data/demo"), metavar="DIR", help="default: data/demo")
+
+    add = command("synth", _synth, "draw synthetic harbours in FGSD2021's format")
+    add("dir", type=Path, metavar="DIR")
+    add("--train", type=_whole_number(0, 10_000), default=60, metavar="N", help="training scenes (default: 60)")
+    add("--test", type=_whole_number(0, 10_000), default=20, metavar="N", help="test scenes (default: 20)")
+    add("--size", type=_whole_number(512, 8192), default=1280, metavar="PX", help="side of a scene (default: 1280)")
+    add("--seed", type=_whole_number(0, 2**32), default=0)
+
+    add = command("configs", _configs, "copy out the shipped configs")
+    add("dir", type=Path, metavar="DIR")
+
+    add = command("check", _check, "list every fault in a config's datasets, and draw them", configurable=True)
+    add("config", metavar="CONFIG")
+    add("--out", type=Path, metavar="DIR", help="for the pictures (default: work_dirs/<config>/check)")
+
+    add = command("compare", _compare, "score and time trained models side by side", configurable=True)
+    add("runs", nargs="+", metavar="RUN", help="a work folder, or a config followed by its checkpoint")
+    add("--out", type=Path, default=Path("work_dirs/compare"), metavar="DIR", help="default: work_dirs/compare")
+    add("--length-tolerances", type=float, nargs="+", default=[], metavar="R", help="sweep the length prior; 0 is off")
+
+    add = command("heatmaps", _heatmaps, "draw centre and head heatmaps, as targets and as predicted", configurable=True)
+    add("config", metavar="CONFIG")
+    add("checkpoint", metavar="CHECKPOINT")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--images", type=_whole_number(1, 10_000), default=4, metavar="N", help="test scenes to draw (default: 4)")
+
+    add = command("build-ops", _build_ops, "compile MMCV's operators, which only the baselines need")
+    add("--force", action="store_true", help="build again, as after adding a GPU")
+    return parser

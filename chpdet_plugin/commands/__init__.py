@@ -1,0 +1,1 @@
+"""The work behind each `chpdet` command. `cli` only parses arguments and prints."""

@@ -1,0 +1,73 @@
+"""Cheap checks on labels that parse but cannot be right. Training and `chpdet check` share them."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import shapely
+
+from chpdet_plugin import geometry
+from chpdet_plugin.datasets.pairing import Faults
+from chpdet_plugin.labels.base import LabelFile, LabelledObject, name_key
+from chpdet_plugin.scenes.scene import Size
+from chpdet_plugin.scenes.settings import SceneSettings
+
+DUPLICATE_IOU = 0.9
+MAX_LENGTH_MISMATCH = 1.25  # the named classes' labels spread by a few per cent
+
+
+def sound_objects(path: Path, labels: LabelFile, size: Size | None, faults: Faults) -> list[LabelledObject]:
+    """The objects to use, less exact repeats. What is wrong is added to `faults`."""
+    firsts: dict[object, LabelledObject] = {}
+    for found in labels.objects:
+        first = firsts.setdefault((name_key(found.name), found.box), found)
+        if first is not found:
+            faults.warnings.append(f"{path}: {found.place}: duplicates {first.place}, so it is left out; delete it")
+    objects = list(firsts.values())
+    boxes = np.array([found.box for found in objects]).reshape(-1, 5)
+    if size and labels.stated_size not in (None, size):
+        faults.errors.append(
+            "{}: is for an image of {} x {} px, but the image is {} x {}; label it again, or correct the size "
+            "if the boxes fit".format(path, *labels.stated_size or (), *size)
+        )
+    elif size:
+        outside = ~shapely.intersects(shapely.polygons(geometry.corners(boxes)), shapely.box(0, 0, *size))
+        faults.errors += [
+            f"{path}: {objects[row].place}: lies outside the {size[0]} x {size[1]} px image; move or delete it"
+            for row in np.flatnonzero(outside)
+        ]
+    faults.warnings += [
+        f"{path}: {objects[later].place}: nearly duplicates {objects[earlier].place}; delete one"
+        for earlier, later in _near_duplicates(boxes)
+    ]
+    return objects
+
+
+def _near_duplicates(boxes: geometry.Array) -> list[tuple[int, int]]:
+    """Only boxes with the nearest centre are compared, so that a pile of boxes is not quadratic."""
+    centres = shapely.points(boxes[:, :2])
+    order = np.lexsort(boxes[:, :2].T)
+    same_centre = np.stack([order[:-1], order[1:]])[:, (np.diff(boxes[order, :2], axis=0) == 0).all(axis=1)]
+    nearest = shapely.STRtree(centres).query_nearest(centres, exclusive=True, all_matches=False)
+    pairs = np.unique(np.sort(np.hstack([nearest, same_centre]), axis=0), axis=1)
+    return pairs.T[geometry.paired_iou(boxes[pairs[0]], boxes[pairs[1]]) > DUPLICATE_IOU].tolist()
+
+
+def resolution_fault(records: Iterable[dict[str, Any]], classes: Sequence[str], settings: SceneSettings) -> str | None:
+    """Whether the labelled lengths of classes with a known length contradict `scene.gsd_m`."""
+    if not (settings.gsd_m and settings.class_lengths_m):
+        return None
+    implied = [
+        length_m / found["bbox"][2]
+        for record in records
+        for found in record["instances"]
+        if not found["ignore_flag"] and (length_m := settings.class_lengths_m.get(classes[found["bbox_label"]]))
+    ]
+    gsd_m = float(np.median(implied)) if implied else settings.gsd_m
+    if 1 / MAX_LENGTH_MISMATCH < gsd_m / settings.gsd_m < MAX_LENGTH_MISMATCH:
+        return None
+    return (
+        f"scene.gsd_m is {settings.gsd_m:g}, but the labelled lengths of {len(implied)} ship(s) put the images at "
+        f"{gsd_m:.2f} m per pixel; set scene.gsd_m={gsd_m:.2f}"
+    )

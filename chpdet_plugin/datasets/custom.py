@@ -1,0 +1,46 @@
+"""Datasets with a user's own classes, one per label format."""
+
+from pathlib import Path
+from typing import Any
+
+from mmrotate.registry import DATASETS
+
+from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.labels import dota, labelimg2, yolo_obb
+from chpdet_plugin.labels.base import LabelFile, name_key
+from chpdet_plugin.scenes.scene import Size
+
+
+@DATASETS.register_module()
+class LabelImg2Dataset(ShipDataset):
+    """labelImg2 XML. Upright boxes, and roLabelImg's rotated ones, have no known bow."""
+
+    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
+        return labelimg2.read(path)
+
+
+class _CornerDataset(ShipDataset):
+    """Corner order is no heading, unless `first_edge_is_front` says that it is."""
+
+    LABEL_SUFFIX = ".txt"
+
+    def __init__(self, *args: Any, first_edge_is_front: bool = False, **kwargs: Any) -> None:
+        self.first_edge_is_front = first_edge_is_front
+        super().__init__(*args, **kwargs)
+
+
+@DATASETS.register_module()
+class DOTATextDataset(_CornerDataset):
+    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
+        return dota.read(path, self.first_edge_is_front)
+
+    def label_of(self, name: str) -> int | None:
+        hyphenated = [name_key(known).replace(" ", "-") for known in self.classes]  # as `dota.write` spells them
+        key = name_key(name).replace(" ", "-")
+        return hyphenated.index(key) if key in hyphenated else None
+
+
+@DATASETS.register_module()
+class YOLOOBBDataset(_CornerDataset):
+    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
+        return yolo_obb.read(path, self.classes, image_size, self.first_edge_is_front)

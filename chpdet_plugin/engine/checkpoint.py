@@ -1,0 +1,80 @@
+"""The checkpoint format: tensors and plain data only, so that loading one never runs code."""
+
+import pickle
+from collections import Counter, deque
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.hooks import Hook
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import BUNDLED_CHECKPOINT
+
+FORMAT_VERSION = 1
+BUNDLED_NAME = "bundled"  # stands for the packaged checkpoint wherever a path is asked for
+
+
+def plain(value: Any) -> Any:
+    """`value` in types that `torch.load(weights_only=True)` accepts. Anything else becomes its text."""
+    if isinstance(value, Counter):  # MultiStepLR's milestones
+        return value
+    if isinstance(value, Mapping):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | deque):
+        return (tuple if isinstance(value, tuple) else list)(map(plain, value))
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    return value if value is None or isinstance(value, torch.Tensor | int | float) else str(value)
+
+
+class PlainCheckpointHook(Hook):
+    """Runs after every other hook has had its say on a checkpoint."""
+
+    priority = "LOWEST"
+
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["meta"]["chpdet"] = dict(
+            format_version=FORMAT_VERSION, model=runner.cfg.model, scene=runner.cfg.get("scene", {})
+        )
+        hub = checkpoint["message_hub"]
+        hub["log_scalars"] = {}  # pickled loss histories, which only smooth the first lines of the log
+        hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
+        for key in checkpoint.keys() - {"state_dict"}:
+            checkpoint[key] = plain(checkpoint[key])
+
+
+def read_checkpoint(path: str | Path) -> dict[str, Any]:
+    """A checkpoint on the CPU, with `state_dict` and `meta` always present."""
+    file = BUNDLED_CHECKPOINT if str(path) == BUNDLED_NAME else Path(path).expanduser()
+    if not file.is_file():
+        raise ChpdetError(f"{path}: no such checkpoint; give the path of a local .pth file")
+    try:
+        checkpoint = torch.load(file, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise ChpdetError(
+            f"{path}: is not a checkpoint of plain tensors, and loading anything else could run code. If you "
+            "trust it, load it yourself and save only its `state_dict` with torch.save"
+        ) from None
+    except Exception as error:  # torch's zip and legacy readers raise many kinds
+        raise ChpdetError(f"{path}: is not a whole checkpoint ({error}); copy it again") from None
+    if not isinstance(checkpoint, dict):
+        raise ChpdetError(f"{path}: holds no weights by name; give a checkpoint from `mim train`")
+    if "state_dict" not in checkpoint:
+        checkpoint = {"state_dict": checkpoint}
+    meta = checkpoint.setdefault("meta", {})
+    meta.pop("config", None)  # MMEngine would execute this text on resuming
+    if meta.get("chpdet", {}).get("format_version", 0) > FORMAT_VERSION:
+        raise ChpdetError(f"{path}: was written by a newer chpdet_plugin; upgrade to open it")
+    return checkpoint
+
+
+def load_all_weights(model: torch.nn.Module, checkpoint: dict[str, Any], path: str | Path) -> None:
+    """MMEngine only warns of weights that do not fit, and then scores a half-random model."""
+    try:
+        model.load_state_dict(checkpoint["state_dict"])
+    except RuntimeError as error:
+        cause = str(error).splitlines()[1].strip()[:200]
+        raise ChpdetError(f"{path}: does not fit this model ({cause}); use the config it was trained with") from None

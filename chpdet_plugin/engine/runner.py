@@ -1,0 +1,98 @@
+"""MMEngine's runner, with safe checkpoints, CPU ranks and users' mistakes shown without a traceback."""
+
+import sys
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import torch
+from mmengine.device import get_device
+from mmengine.dist import is_distributed
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper
+from mmengine.registry import RUNNERS
+from mmengine.runner import Runner, load_state_dict
+
+from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.engine import preflight
+from chpdet_plugin.engine.checkpoint import PlainCheckpointHook, load_all_weights, read_checkpoint
+from chpdet_plugin.engine.distributed import start_gloo_group
+from chpdet_plugin.engine.memory import keep_freed_memory
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.backbone import TimmBackbone
+
+
+def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    """MMRotate's scripts own `main`, so this is the only place to catch what they let through."""
+    if isinstance(error, ChpdetError):
+        print(f"\nerror: {error}\n", file=sys.stderr)
+    else:
+        sys.__excepthook__(kind, error, trace)
+
+
+@RUNNERS.register_module()
+class CHPDetRunner(Runner):
+    _is_training = False
+
+    @classmethod
+    def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
+        if sys.excepthook is sys.__excepthook__:
+            sys.excepthook = _show_mistakes_plainly
+        preflight.require_ops(cfg)
+        if get_device() == "cpu" and (cfg.get("optim_wrapper") or {}).get("type") == "AmpOptimWrapper":
+            raise ChpdetError("mixed precision needs a GPU, and none was found; train without --amp")
+        runner = super().from_cfg(cfg)
+        runner.register_hook(PlainCheckpointHook())
+        return runner
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if self.launcher in ("pytorch", "slurm") and get_device() == "cpu" and not is_distributed():
+            start_gloo_group(self.launcher, env_cfg.get("dist_cfg", {}))
+        if env_cfg.get("keep_freed_memory") and get_device() == "cpu":
+            keep_freed_memory()
+        super().setup_env(env_cfg)
+
+    def wrap_model(self, model_wrapper_cfg: Any, model: torch.nn.Module) -> torch.nn.Module:
+        if self.distributed and get_device() == "cpu":
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(module=model, broadcast_buffers=False, find_unused_parameters=unused)
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def train(self) -> torch.nn.Module:
+        self._is_training = True
+        self._check(self.train_dataloader.dataset)
+        resumable = self._resume and Path(self.work_dir, "last_checkpoint").is_file()
+        if resumable and self._load_from and Path(self._load_from).absolute().parent != Path(self.work_dir):
+            self._load_from = None  # a fine-tuning run resumes from its own progress, not from its start
+        elif self._load_from and self._resume and "optimizer" not in read_checkpoint(self._load_from):
+            self._resume = False
+        for module in self.model.modules():
+            if isinstance(module, TimmBackbone) and (resumable or self._load_from):
+                module.pretrained = False  # the download would only be overwritten
+        return super().train()
+
+    def test(self) -> dict[str, Any]:
+        if not (self._is_training or self._has_loaded or self._load_from):
+            raise ChpdetError("there are no weights to test; pass --checkpoint")
+        self._check(self.test_dataloader.dataset)
+        return super().test()
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Unlike MMEngine's, this never falls back to an unsafe load. Only fine-tuning may skip weights."""
+        checkpoint = read_checkpoint(filename)
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        model = self.model.module if is_model_wrapper(self.model) else self.model
+        if self._is_training and not self._resume:
+            if model.state_dict().keys().isdisjoint(checkpoint["state_dict"]):
+                raise ChpdetError(f"{filename}: shares no weights with this model; check load_from")
+            load_state_dict(model, checkpoint["state_dict"], logger=self.logger)
+        else:
+            load_all_weights(model, checkpoint, filename)
+        self._has_loaded = True
+        self.logger.info(f"Load checkpoint from {filename}")
+        return checkpoint
+
+    def _check(self, dataset: Any) -> None:
+        if isinstance(dataset, ShipDataset):
+            records = map(dataset.get_data_info, range(len(dataset)))
+            if faults := preflight.config_faults(self.cfg, dataset, records, self._is_training):
+                raise ChpdetError("\n".join(faults))

@@ -1,0 +1,71 @@
+"""A trained CHPDet, outside the runner."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from mmengine.config import ConfigDict
+from mmrotate.registry import MODELS
+
+from chpdet_plugin.engine.checkpoint import load_all_weights, read_checkpoint
+from chpdet_plugin.engine.config import blamed_on, register_everything
+from chpdet_plugin.engine.loops import tile_model
+from chpdet_plugin.engine.preflight import values_named
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.detector import CHPDet
+from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.launch import Launch
+from chpdet_plugin.scenes.model_card import ModelCard
+from chpdet_plugin.scenes.pixels import Pixels
+from chpdet_plugin.scenes.settings import SceneSettings
+
+# The registry imports and calls any dotted name, so a description from a file may use only these.
+TRUSTED_TYPES = frozenset(
+    {"CHPDet", "CHPDetHead", "HullRefiner", "OIMNeck", "RotatedGaussianAssigner", "DLAUpNeck", "TopDownNeck"}
+    | {"TimmBackbone", "mmdet.HourglassNet", "mmdet.DetDataPreprocessor", "BN"}
+)
+
+
+def build_trained(model_cfg: Any, scene: Any, checkpoint: dict[str, Any], path: str | Path) -> tuple[CHPDet, ModelCard]:
+    if model_cfg.get("type") != "CHPDet":
+        raise ChpdetError(f"{path}: is for a {model_cfg.get('type')}; only a CHPDet can be used here. Use `mim test`")
+    dataset = checkpoint["meta"].get("dataset_meta", {})
+    if "classes" not in dataset:
+        raise ChpdetError(f"{path}: does not name its classes; give a checkpoint from `mim train` with our configs")
+    with blamed_on(path):
+        model = MODELS.build(ConfigDict(model_cfg))
+    load_all_weights(model, checkpoint, path)
+    classes = list(dataset["classes"])
+    directed = [known and model.bbox_head.coding.directed for known in dataset.get("directed", [True] * len(classes))]
+    return model.eval(), ModelCard(classes, directed, SceneSettings.from_dict(scene), model.test_cfg["max_per_img"])
+
+
+def load_for_detection(path: Path) -> tuple[Callable[[Pixels], Detections], ModelCard]:
+    """The model that a checkpoint describes, on a GPU if there is one."""
+    checkpoint = read_checkpoint(path)
+    described = checkpoint["meta"].get("chpdet")
+    if not described:
+        raise ChpdetError(f"{path}: does not describe its model; run `chpdet export CONFIG {path} model.onnx`")
+    if described["model"].get("type") == "CHPDet":
+        _refuse_untrusted(described["model"], path)
+    register_everything()
+    model, card = build_trained(described["model"], described["scene"], checkpoint, path)
+    if torch.cuda.is_available():
+        model.to(torch.device("cuda", Launch.from_environment().local_rank % torch.cuda.device_count()))
+    return tile_model(model, card.classes, card.scene).predict, card
+
+
+def _refuse_untrusted(model_cfg: dict[str, Any], path: Path) -> None:
+    untrusted = [name for name in values_named("type", model_cfg) if str(name) not in TRUSTED_TYPES]
+    untrusted += [name for name in values_named("model_name", model_cfg) if ":" in name or not timm.is_model(name)]
+    untrusted += values_named("_scope_", model_cfg)
+    for arguments in values_named("timm_args", model_cfg):  # text there could name a file or a URL
+        untrusted += [name for name, value in (arguments or {}).items() if np.asarray(value).dtype.kind not in "bif"]
+    if untrusted:
+        raise ChpdetError(
+            f"{path}: asks for {untrusted[0]!r}, which is not built on a file's word; if you trust its config, "
+            "run `chpdet export` with it and use the .onnx file"
+        )

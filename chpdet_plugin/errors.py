@@ -1,0 +1,25 @@
+"""What a user can get wrong, as opposed to a bug."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class ChpdetError(Exception):
+    """A mistake the user can mend. The message names the file, the cause and the remedy."""
+
+
+class ChpdetWarning(UserWarning):
+    """The run goes on, but its result may not be what the user expects."""
+
+
+@contextmanager
+def training_stack(purpose: str) -> Iterator[None]:
+    """Wraps imports that only the `train` extra provides."""
+    try:
+        yield
+    except ImportError as error:
+        if "libGL" in str(error) or "libglib" in str(error):
+            remedy = "OpenCV needs two system libraries: `apt-get install libgl1 libglib2.0-0`"
+        else:
+            remedy = 'in the checkout, run `pip install ".[train]"`'
+        raise ChpdetError(f"{purpose} needs the training stack ({error}); {remedy}") from None

@@ -1,0 +1,1 @@
+"""Scoring: the matcher, the metric, its report and its pictures."""

@@ -1,0 +1,37 @@
+"""Tables of scores."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from chpdet_plugin.evaluation.scores import Scores
+
+
+def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Aligned, so that it also reads well in a log. NaN is shown as a dash."""
+    cells = [[_cell(value) for value in row] for row in (header, *rows)]
+    widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
+    cells.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in cells)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.1f}"
+    return re.sub(r"([\\|<*`]|\](?=\())", r"\\\1", " ".join(str(value).split()))
+
+
+def class_table(scores: Scores, classes: Sequence[str]) -> str:
+    aps = [scores.class_aps(50), scores.class_aps(50, "voc12"), scores.class_aps(75)]
+    rows = [
+        [
+            name,
+            scores.truth_counts[:, label].sum(),
+            (scores.matches.label == label).sum(),
+            scores.outcomes(50)[0][scores.matches.label == label].sum(),
+            *(column[label] for column in aps),
+            scores.bow_accuracy(label),
+        ]
+        for label, name in enumerate(classes)
+    ]
+    return markdown_table(["class", "labelled", "predicted", "found", "AP50", "AP50 VOC12", "AP75", "bow %"], rows)

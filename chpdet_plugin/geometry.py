@@ -1,0 +1,115 @@
+"""The heading convention, and all geometry that rests on it.
+
+A box is a row `(cx, cy, length, beam, angle)`. x runs right and y down, with (0, 0) at the top-left corner
+of the first pixel. `angle` is in radians from +x, clockwise, from the centre to the bow, over the full
+circle. `length` lies along that line even when it is the shorter side. Further columns are passed through.
+"""
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+Indices = NDArray[np.intp]
+
+
+def forward_vectors(boxes: Array) -> Array:
+    """Unit vectors from centre to bow, (N, 2)."""
+    return np.stack([np.cos(boxes[:, 4]), np.sin(boxes[:, 4])], axis=1)
+
+
+def hull_points(boxes: Array, along: ArrayLike, across: ArrayLike) -> Array:
+    """K points of each box, (N, K, 2). `along` is 1 at the bow, -1 at the stern; `across` 1 to starboard."""
+    forward = forward_vectors(boxes)
+    to_bow = forward * boxes[:, 2:3] / 2
+    to_starboard = forward[:, ::-1] * (-1, 1) * boxes[:, 3:4] / 2
+    steps = np.stack([along, across], axis=1)
+    return boxes[:, None, :2] + steps @ np.stack([to_bow, to_starboard], axis=1)
+
+
+def bows(boxes: Array) -> Array:
+    """Midpoints of the front edges, (N, 2)."""
+    return hull_points(boxes, [1], [0])[:, 0]
+
+
+def corners(boxes: Array) -> Array:
+    """(N, 4, 2), clockwise from the port bow, so that the first edge is the front."""
+    return hull_points(boxes, [1, 1, -1, -1], [-1, 1, 1, -1])
+
+
+def boxes_from_corners(quads: Array) -> Array:
+    """Boxes with the centre, axis and area of (N, 4, 2) quadrilaterals whose first edge is the front."""
+    axis = (quads[:, 0] + quads[:, 1] - quads[:, 2] - quads[:, 3]) / 2
+    side = (quads[:, 1] + quads[:, 2] - quads[:, 3] - quads[:, 0]) / 2
+    length = np.hypot(axis[:, 0], axis[:, 1])
+    area = np.abs(axis[:, 0] * side[:, 1] - axis[:, 1] * side[:, 0])
+    angle = np.arctan2(axis[:, 1], axis[:, 0]) % (2 * np.pi)
+    return np.column_stack([quads.mean(axis=1), length, area / np.maximum(length, 1e-12), angle])
+
+
+def transform_boxes(boxes: Array, matrix: ArrayLike) -> Array:
+    """Boxes seen through a 3x3 homography. The bow stays the bow, also in a mirror."""
+    homography = np.asarray(matrix, dtype=float)
+    moved = corners(boxes) @ homography[:, :2].T + homography[:, 2]
+    return np.column_stack([boxes_from_corners(moved[..., :2] / moved[..., 2:]), boxes[:, 5:]])
+
+
+def rotation_about(centre: ArrayLike, angle_deg: float, scale: float = 1.0) -> Array:
+    """The 3x3 matrix that turns clockwise and scales about a point."""
+    cos, sin = scale * np.cos(np.radians(angle_deg)), scale * np.sin(np.radians(angle_deg))
+    matrix = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    matrix[:2, 2] = centre - matrix[:2, :2] @ np.asarray(centre)
+    return matrix
+
+
+def along_longer_side(boxes: Array) -> Array:
+    """The same outlines with `length` the longer side and the angle in [0, pi), for boxes without a bow."""
+    result = boxes.copy()
+    wide = boxes[:, 3] > boxes[:, 2]
+    result[wide, 2:4] = boxes[wide, 3:1:-1]
+    result[:, 4] = (boxes[:, 4] + wide * np.pi / 2) % np.pi
+    return result
+
+
+def compass_deg(angle: Array) -> Array:
+    """Box angles as degrees clockwise from the top of the image."""
+    return (np.degrees(angle) + 90) % 360
+
+
+def angle_between_deg(first: Array, second: Array) -> Array:
+    """The smaller turn between two angles in radians, 0 to 180."""
+    return np.abs((np.degrees(first - second) + 180) % 360 - 180)
+
+
+def paired_iou(first: Array, second: Array) -> Array:
+    """The IoU of each box with the box in the same row."""
+    outlines, others = shapely.polygons(corners(first)), shapely.polygons(corners(second))
+    shared = shapely.area(shapely.intersection(outlines, others))
+    union = shapely.area(outlines) + shapely.area(others) - shared
+    return np.clip(shared / np.maximum(union, 1e-30), 0, 1)
+
+
+def overlapping_pairs(first: Array, second: Array) -> tuple[Indices, Indices, Array]:
+    """Row in `first`, row in `second` and IoU of every pair that meets. The cost follows the pairs found."""
+    outlines, others = shapely.polygons(corners(first)), shapely.polygons(corners(second))
+    rows, columns = shapely.STRtree(others).query(outlines, predicate="intersects")
+    return rows, columns, paired_iou(first[rows], second[columns])
+
+
+def iou_matrix(first: Array, second: Array) -> Array:
+    rows, columns, ious = overlapping_pairs(first, second)
+    matrix = np.zeros((len(first), len(second)))
+    matrix[rows, columns] = ious
+    return matrix
+
+
+def nms(boxes: Array, scores: Array, iou_thr: float) -> Indices:
+    """Rows that survive greedy suppression, best first."""
+    order = np.argsort(-scores, kind="stable")
+    rows, columns, ious = overlapping_pairs(boxes[order], boxes[order])
+    rivals = (rows < columns) & (ious > iou_thr)
+    alive = np.ones(len(boxes), dtype=bool)
+    for better, worse in sorted(zip(rows[rivals].tolist(), columns[rivals].tolist(), strict=True)):
+        if alive[better]:
+            alive[worse] = False
+    return order[alive]

@@ -1,0 +1,1 @@
+"""One small parser per label format, over a shared base. No torch."""

@@ -1,0 +1,67 @@
+"""Any timm network as a backbone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import timm
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
+
+from chpdet_plugin.errors import ChpdetError
+
+
+@MODELS.register_module()
+class TimmBackbone(nn.Module):
+    """The feature maps of a timm model.
+
+    Args:
+        model_name: timm's name, with its weight tag.
+        out_indices: The maps to return, fine to coarse; by default the last four.
+        pretrained: Fetch the weights when training starts. Testing and export never download.
+        frozen: Submodules whose weights and statistics stay fixed. The first stages are the dearest to
+            train on a CPU and the least in need of it.
+        dropped: Submodules to leave out, such as a final widening meant for a classifier.
+        timm_args: Passed to `timm.create_model`.
+    """
+
+    def __init__(
+        self,
+        model_name: str,
+        out_indices: Sequence[int] = (-4, -3, -2, -1),
+        pretrained: bool = True,
+        frozen: Sequence[str] = (),
+        dropped: Sequence[str] = (),
+        timm_args: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.model_name, self.pretrained, self.frozen = model_name, pretrained, frozen
+        self.create_args = dict(features_only=True, out_indices=tuple(out_indices), **timm_args or {})
+        self.body = timm.create_model(model_name, **self.create_args)
+        for name in dropped:
+            self.body.set_submodule(name, nn.Identity())
+        for name in frozen:
+            self.body.get_submodule(name).requires_grad_(False)
+
+    def init_weights(self) -> None:
+        if not self.pretrained:
+            return
+        try:
+            source = timm.create_model(self.model_name, pretrained=True, **self.create_args)
+        except Exception as error:  # the hub client raises many kinds
+            raise ChpdetError(
+                f"could not fetch the pretrained weights {self.model_name!r} ({error}). Check the connection "
+                "to huggingface.co, or set model.backbone.pretrained=False to start from random weights"
+            ) from None
+        self.body.load_state_dict(source.state_dict(), strict=False)
+
+    def train(self, mode: bool = True) -> "TimmBackbone":
+        super().train(mode)
+        for name in self.frozen:
+            self.body.get_submodule(name).eval()
+        return self
+
+    def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        maps = self.body(images)
+        if getattr(self.body, "output_fmt", None) == "NHWC":  # Swin and its kin
+            return tuple(level.permute(0, 3, 1, 2) for level in maps)
+        return tuple(maps)

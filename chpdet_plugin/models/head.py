@@ -1,0 +1,188 @@
+"""The CHPDet head: heatmaps for centres and bows, and branches that are read at single cells."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmrotate.registry import MODELS, TASK_UTILS
+from torch import Tensor, nn
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.assigner import Ships, Targets, inside
+from chpdet_plugin.models.codings import CODINGS, Values
+from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
+from chpdet_plugin.models.frames import scaled
+from chpdet_plugin.models.losses import heatmap_focal_loss, l1, weighted_mean
+
+STRIDE = 4
+
+
+class Branch(nn.Module):
+    """A 3x3 convolution, ReLU and a 1x1 convolution."""
+
+    def __init__(self, in_channels: int, hidden_channels: int, out_channels: int, bias: float = 0) -> None:
+        super().__init__()
+        self.hidden = nn.Conv2d(in_channels, hidden_channels, 3, padding=1)
+        self.output = nn.Conv2d(hidden_channels, out_channels, 1)
+        for name, parameter in self.output.named_parameters():
+            if name == "bias":
+                nn.init.constant_(parameter, bias)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.output(self.hidden(features).relu_())
+
+    def at(self, patches: Tensor) -> Tensor:
+        """The same outputs for `patches_at` some cells, without computing the rest of the map."""
+        hidden = F.linear(patches, self.hidden.weight.permute(0, 2, 3, 1).flatten(1), self.hidden.bias)
+        return F.linear(hidden.relu(), self.output.weight.flatten(1), self.output.bias).float()
+
+
+def patches_at(features: Tensor, cells: Tensor) -> Tensor:
+    """The 3x3 neighbourhoods of (P, 3) cells given as image, x, y; (P, 9 * C)."""
+    height, width = features.shape[2:]
+    taps = torch.arange(9, device=cells.device)
+    x, y = cells[:, 1:2] + taps % 3 - 1, cells[:, 2:3] + taps // 3 - 1
+    on_map = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+    rows = ((cells[:, :1] * height + y) * width + x) * on_map
+    patches = features.permute(0, 2, 3, 1).flatten(0, 2).index_select(0, rows.flatten())
+    return (patches * on_map.reshape(-1, 1)).reshape(-1, 9 * features.shape[1])
+
+
+@MODELS.register_module()
+class CHPDetHead(nn.Module):
+    """Predicts ships from one stride-4 map per stack. The defaults are the paper's.
+
+    Args:
+        num_classes: Channels of the centre heatmap.
+        in_channels: Of each map.
+        feat_channels: Hidden width of the branches read at cells.
+        heatmap_channels: Hidden width of the two heatmaps, if not `feat_channels`.
+        num_stacks: Each stack has its own branches. Losses are averaged, and the last stack predicts.
+        coding: "head_point", "angle" or "dense"; see `codings`.
+        refiner: Config of a `HullRefiner`.
+        heatmap_bias: The starting logit of both heatmaps.
+        loss_weights: Overrides, by the name after `loss_` in the log.
+        train_cfg: Holds `assigner`.
+        test_cfg: `max_per_img` peaks per tile; their `score_thr`; `head_thr` for head peaks; and
+            `snap_limit`, how far a bow may move to one, as shares of length and beam, or None.
+    """
+
+    def __init__(
+        self,
+        num_classes: int,
+        in_channels: int = 64,
+        feat_channels: int = 256,
+        heatmap_channels: int | None = None,
+        num_stacks: int = 1,
+        coding: str = "head_point",
+        refiner: dict[str, Any] | None = None,
+        heatmap_bias: float = -2.19,
+        loss_weights: dict[str, float] | None = None,
+        train_cfg: dict[str, Any] | None = None,
+        test_cfg: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        if coding not in CODINGS:
+            raise ChpdetError(f"model.bbox_head.coding is {coding!r}; choose one of {list(CODINGS)}")
+        self.num_classes, self.coding = num_classes, CODINGS[coding]()
+        self.loss_weights = self.coding.loss_weights | (loss_weights or {})
+        self.assigner = TASK_UTILS.build((train_cfg or {}).get("assigner", dict(type="RotatedGaussianAssigner")))
+        self.refiner = MODELS.build(refiner, default_args=dict(in_channels=in_channels)) if refiner else None
+        defaults: dict[str, Any] = dict(max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5))
+        self.test_cfg = defaults | (test_cfg or {})
+
+        heatmaps = {"centre_heatmap": num_classes} | ({"head_heatmap": 1} if self.coding.directed else {})
+        at_cells = self.coding.branches | ({"head_offset": 2} if coding == "head_point" else {})
+        self.stacks: Any = nn.ModuleList(
+            nn.ModuleDict(
+                {
+                    name: Branch(in_channels, heatmap_channels or feat_channels, channels, heatmap_bias)
+                    for name, channels in heatmaps.items()
+                }
+                | {name: Branch(in_channels, feat_channels, channels) for name, channels in at_cells.items()}
+            )
+            for _ in range(num_stacks)
+        )
+
+    def forward(self, maps: Sequence[Tensor]) -> list[Values]:
+        """Every branch's whole map, per stack. Training and prediction compute only the cells they read."""
+        return [
+            {name: branch(features) for name, branch in branches.items()}
+            for branches, features in zip(self.stacks, maps, strict=True)
+        ]
+
+    def get_targets(self, ships: Ships, ignored: Ships, features: Tensor) -> Targets:
+        """Targets for labels in input pixels."""
+        batch, _, height, width = features.shape
+        ships, ignored = (Ships(scaled(s.boxes, 1 / STRIDE), s.labels, s.images) for s in (ships, ignored))
+        with torch.autocast(features.device.type, enabled=False):
+            return self.assigner.assign(ships, ignored, (batch, self.num_classes, height, width))
+
+    def loss_by_feat(self, images: Tensor, maps: Sequence[Tensor], ships: Ships, ignored: Ships) -> Values:
+        targets = self.get_targets(ships, ignored, maps[0])
+        losses: dict[str, Any] = defaultdict(float)
+        for branches, features in zip(self.stacks, maps, strict=True):
+            centre_logits = branches["centre_heatmap"](features)
+            for name, loss in self._stack_losses(branches, features, centre_logits, targets).items():
+                losses[f"loss_{name}"] += loss * self.loss_weights.get(name, 1) / len(maps)
+        if self.refiner:
+            peaks = self._best_boxes(maps[-1], centre_logits, self.refiner.num_peaks)
+            losses.update(self.refiner.loss(images, maps[-1], peaks, _per_image(ships, ignored, images)))
+        return dict(losses)
+
+    def _stack_losses(self, branches: Any, features: Tensor, centre_logits: Tensor, targets: Targets) -> Values:
+        losses = {"centre_heatmap": heatmap_focal_loss(centre_logits, targets.centre_heatmap, targets.centre_mask)}
+        values = self._values_at(branches, features, targets.cells)
+        for name, errors in self.coding.errors(values, targets.cells[:, 1:].float(), targets.boxes).items():
+            losses[name] = weighted_mean(errors, targets.weights)
+        if "head_heatmap" in branches:
+            head_logits = branches["head_heatmap"](features)
+            losses["head_heatmap"] = heatmap_focal_loss(head_logits, targets.head_heatmap, targets.head_mask)
+        if "head_offset" in branches:
+            errors = l1(branches["head_offset"].at(patches_at(features, targets.head_cells)), targets.head_offsets)
+            losses["head_offset"] = weighted_mean(errors, torch.ones_like(errors))
+        return losses
+
+    def predict_by_feat(self, image: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (N, 5) in pixels, scores and labels for a batch of one image."""
+        branches, settings = self.stacks[-1], self.test_cfg
+        centre_logits = branches["centre_heatmap"](features)
+        scores, labels, cells = peaks_above(centre_logits, settings["max_per_img"], settings["score_thr"])
+        boxes = self._boxes_at(features, cells)
+        if "head_offset" in branches and settings["snap_limit"]:
+            head_logits = branches["head_heatmap"](features)
+            head_scores, _, head_cells = peaks_above(head_logits, settings["max_per_img"], settings["head_thr"])
+            heads = head_cells[:, 1:] + branches["head_offset"].at(patches_at(features, head_cells))
+            boxes = snap_to_heads(boxes, heads, head_scores > settings["head_thr"], settings["snap_limit"])
+        boxes = scaled(boxes, STRIDE)
+        if self.refiner:
+            boxes, quality = self.refiner.refine(image, features, boxes)
+            scores = (scores * quality).sqrt() * (scores > settings["score_thr"])
+        return boxes, scores, labels
+
+    def _values_at(self, branches: Any, features: Tensor, cells: Tensor) -> Values:
+        patches = patches_at(features, cells)
+        return {name: branches[name].at(patches) for name in self.coding.branches}
+
+    def _boxes_at(self, features: Tensor, cells: Tensor) -> Tensor:
+        return self.coding.decode(self._values_at(self.stacks[-1], features, cells), cells[:, 1:].float())
+
+    def _best_boxes(self, features: Tensor, centre_logits: Tensor, count: int) -> Tensor:
+        """(B, count, 5) boxes in pixels at each image's highest peaks."""
+        cells = top_peaks(centre_logits.detach(), count)[2]
+        images = torch.arange(len(cells), device=cells.device).repeat_interleave(count)
+        boxes = self._boxes_at(features, torch.cat([images[:, None], cells.flatten(0, 1)], dim=1))
+        return scaled(boxes.detach(), STRIDE).view(-1, count, 5)
+
+
+def _per_image(ships: Ships, ignored: Ships, images: Tensor) -> Tensor:
+    """The padded (B, M, 7) labels that `HullRefiner.loss` takes."""
+    ships = ships[inside(ships.boxes[:, :2], *images.shape[2:])]
+    rows = torch.cat([F.pad(ships.boxes, (0, 1), value=1), F.pad(ignored.boxes, (0, 1), value=-1)])
+    owners = torch.cat([ships.images, ignored.images])
+    grouped = rows[owners.argsort()].split(owners.bincount(minlength=len(images)).tolist())
+    padded = F.pad(nn.utils.rnn.pad_sequence(list(grouped), batch_first=True), (0, 0, 0, 1))
+    padded[..., 2:4].clamp_(min=1e-3)
+    return padded

@@ -1,0 +1,33 @@
+"""Losses from logits, in float32, so that half-precision training stays finite."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from chpdet_plugin.models.frames import turned
+
+
+def heatmap_focal_loss(logits: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+    """CornerNet's focal loss, exponents 2 and 4, per peak. Outside `mask` only peaks count."""
+    logits = logits.float()
+    score, is_peak = logits.sigmoid(), target == 1
+    missed = (1 - score).square() * F.softplus(-logits)
+    invented = (1 - target).square().square() * score.square() * F.softplus(logits) * mask
+    return torch.where(is_peak, missed, invented).sum() / is_peak.sum().clamp(min=1)
+
+
+def weighted_mean(errors: Tensor, weights: Tensor) -> Tensor:
+    """With no weight at all this is a zero that still reaches the parameters, as DDP requires."""
+    return (errors * weights).sum() / weights.sum().clamp(min=1)
+
+
+def l1(predicted: Tensor, target: Tensor) -> Tensor:
+    """The mean absolute error of each row."""
+    return (predicted - target).abs().mean(-1)
+
+
+def box_error(centres: Tensor, log_sizes: Tensor, boxes: Tensor) -> Tensor:
+    """Errors of centre and size as shares of the true length and beam: to first order, the IoU lost."""
+    sizes = boxes[..., 2:4]
+    shift = turned(centres - boxes[..., :2], -boxes[..., 4]) / sizes
+    return 2 * shift.abs().sum(-1) + (log_sizes - sizes.log()).abs().sum(-1)

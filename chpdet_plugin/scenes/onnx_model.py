@@ -1,0 +1,30 @@
+"""An exported model in ONNX Runtime."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.model_card import METADATA_KEY, ModelCard
+from chpdet_plugin.scenes.pixels import Pixels
+
+
+def load_onnx(path: Path, threads: int) -> tuple[Callable[[Pixels], Detections], ModelCard]:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.log_severity_level = 4
+    options.enable_mem_pattern = False  # it keeps a plan for every tile size it meets
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the reader
+    try:
+        session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no base class
+        raise ChpdetError(f"{path}: is not a usable ONNX model ({error}); export it again") from None
+    card = ModelCard.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), str(path))
+
+    def predict(pixels: Pixels) -> Detections:
+        return Detections.of(*session.run(None, {"image": np.ascontiguousarray(pixels[None])}))
+
+    return predict, card

@@ -1,0 +1,97 @@
+"""An image of any size, read from the top down at the resolution a model wants."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.scenes.georeference import Georeference
+from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, holds_data
+
+MAX_SIDE_PX = 200_000
+STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size
+SAMPLE_SIDE_PX = 1024  # of the sample that the stretch is fitted to
+
+Size = tuple[int, int]  # width, height
+
+
+class Scene(ABC):
+    name: str
+    size: Size
+    georeference: Georeference | None = None
+
+    @abstractmethod
+    def _level_for(self, size: Size) -> tuple[float, float]:
+        """Choose the smallest stored resolution that is at least `size`; return the scene's extent in it."""
+
+    @abstractmethod
+    def _rows(self, top: int, bottom: int) -> Pixels:
+        """Full-width rows of the chosen resolution."""
+
+    def scaled_size(self, scale_x: float, scale_y: float | None = None) -> Size:
+        return max(round(self.size[0] * scale_x), 1), max(round(self.size[1] * (scale_y or scale_x)), 1)
+
+    def strips(self, size: Size) -> Iterator[Pixels]:
+        """The scene resampled to `size`, in full-width strips. Going downwards, JPEG and PNG decode once."""
+        width, height = self._level_for(size)
+        step = height / size[1]
+        margin = math.ceil(max(step, 1)) + 1  # the filter's reach, so that strips join without a seam
+        count = max(int(STRIP_PIXELS / max(width * step, size[0])), 1)
+        rows, end = np.zeros((0, 0, 3), np.uint8), 0
+        for first in range(0, size[1], count):
+            last = min(first + count, size[1])
+            top, bottom = max(int(first * step) - margin, 0), min(int(last * step) + margin, math.ceil(height))
+            kept = rows[len(rows) - (end - top) :]
+            fresh = self._rows(end, bottom) if bottom > end else rows[:0]
+            rows, end = np.concatenate([kept, fresh]) if len(kept) else fresh, bottom
+            if not rows.max():
+                yield np.zeros((last - first, size[0], 3), np.uint8)
+                continue
+            box = (0, first * step - top, width, min(last * step, height) - top)
+            yield np.asarray(Image.fromarray(rows).resize((size[0], last - first), Image.Resampling.BILINEAR, box))
+
+    def read(self, size: Size | None = None) -> Pixels:
+        return np.concatenate(list(self.strips(size or self.size)))
+
+
+def check_size(name: str, size: Size) -> None:
+    if not 0 < min(size) <= max(size) <= MAX_SIDE_PX:
+        raise ChpdetError(f"{name}: is {size[0]} x {size[1]} px; sides must be 1 to {MAX_SIDE_PX:,}. Crop it")
+
+
+def choose_bands(name: str, count: int, wanted: Sequence[int] | None) -> list[int]:
+    """One or three band numbers, counted from 1."""
+    if wanted is None:
+        return [1, 2, 3] if count >= 3 else [1]
+    if len(wanted) not in (1, 3) or not all(1 <= band <= count for band in wanted):
+        raise ChpdetError(f"{name}: has {count} band(s); name one, or three as red, green and blue, from 1")
+    return list(wanted)
+
+
+class ArrayScene(Scene):
+    """An (H, W) or (H, W, bands) array, RGB first. Anything but uint8 is stretched."""
+
+    def __init__(self, array: NDArray, bands: Sequence[int] | None = None, name: str = "array") -> None:
+        if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
+            raise ChpdetError(f"{name}: is {array.dtype} {array.shape}; pass numbers as (height, width, bands)")
+        array = np.atleast_3d(array)
+        if array.shape[0] <= 4 < array.shape[2]:
+            raise ChpdetError(f"{name}: {array.shape} has its bands first; pass array.transpose(1, 2, 0)")
+        self.name, self.size = name, (array.shape[1], array.shape[0])
+        check_size(name, self.size)
+        self._array, self._stretch = array, None
+        self._bands = np.array(choose_bands(name, array.shape[2], bands)) - 1
+        if array.dtype != np.uint8:
+            step = math.ceil(max(self.size) / SAMPLE_SIDE_PX)
+            sample = np.ma.filled(array[::step, ::step, self._bands], 0)
+            self._stretch = Stretch.fit(sample[holds_data(sample, None)])
+
+    def _level_for(self, size: Size) -> Size:
+        return self.size
+
+    def _rows(self, top: int, bottom: int) -> Pixels:
+        return as_rgb(np.ma.filled(self._array[top:bottom].take(self._bands, 2), 0), self._stretch, None, None)

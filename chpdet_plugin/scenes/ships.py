@@ -1,0 +1,69 @@
+"""A ship as users get it."""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+
+from chpdet_plugin import geometry
+from chpdet_plugin.geometry import Array
+from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.georeference import Georeference
+from chpdet_plugin.scenes.model_card import ModelCard
+
+
+@dataclass(frozen=True)
+class Ship:
+    """Pixels are the input's own, with (0, 0) at the top-left corner of the first. What is unknown is None.
+
+    Without a bow, both headings give the axis, in [0, 180).
+    """
+
+    label: str
+    score: float
+    cx_px: float
+    cy_px: float
+    length_px: float
+    beam_px: float
+    bow_x_px: float | None
+    bow_y_px: float | None
+    heading_deg: float  # centre to bow, clockwise from the top of the image
+    length_m: float | None = None
+    beam_m: float | None = None
+    lon: float | None = None  # WGS 84
+    lat: float | None = None
+    true_heading_deg: float | None = None  # clockwise from true north
+    outline_lonlat: list[list[float]] | None = None  # four corners, the front edge first
+
+    @property
+    def box(self) -> tuple[float, ...]:
+        """`(cx, cy, length, beam, angle, bow_known)`, as in `geometry`."""
+        angle = float(np.radians(self.heading_deg - 90))
+        return self.cx_px, self.cy_px, self.length_px, self.beam_px, angle, float(self.bow_x_px is not None)
+
+
+COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lonlat"]
+
+
+def describe_ships(
+    found: Detections, card: ModelCard, pixels_from_model: Array, georeference: Georeference | None, gsd_m: float | None
+) -> list[Ship]:
+    """Ships from detections in model pixels, rounded well below their error so that files compare equal."""
+    boxes = geometry.transform_boxes(found.boxes, pixels_from_model)
+    has_bow = np.array(card.directed)[found.labels]
+    bows = np.where(has_bow[:, None], geometry.bows(boxes).round(2), np.array(None))
+
+    def heading(degrees: Array) -> Array:
+        return (degrees.round(2) % np.where(has_bow, 360, 180)).round(2)
+
+    columns = dict(zip(("cx_px", "cy_px", "length_px", "beam_px"), boxes.round(2).T, strict=False))
+    columns.update(label=np.array(card.classes, dtype=object)[found.labels], score=found.scores.round(4))
+    columns.update(bow_x_px=bows[:, 0], bow_y_px=bows[:, 1], heading_deg=heading(geometry.compass_deg(boxes[:, 4])))
+    if georeference and len(found):
+        ground = georeference.locate(found.boxes, pixels_from_model)
+        columns.update(lon=ground.centres[:, 0].round(7), lat=ground.centres[:, 1].round(7))
+        columns.update(length_m=ground.length_m.round(2), beam_m=ground.beam_m.round(2))
+        columns.update(true_heading_deg=heading(ground.true_heading_deg), outline_lonlat=ground.corners.round(7))
+    if gsd_m:
+        columns.update(length_m=(boxes[:, 2] * gsd_m).round(2), beam_m=(boxes[:, 3] * gsd_m).round(2))
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [Ship(**dict(zip(columns, row, strict=True))) for row in rows]

@@ -1,0 +1,3 @@
+_base_ = ["_base_/runtime.py", "_base_/ucas_aod.py", "_base_/dla34.py", "_base_/schedule_paper.py"]
+
+model = dict(bbox_head=dict(num_classes=2))
