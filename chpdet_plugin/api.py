@@ -77,10 +77,9 @@ class Detector:
         check_options(gsd, score_thr)
         card, size = self.card, self._model_size(scene, gsd)
         score_thr = card.scene.score_thr if score_thr is None else score_thr
-        settings = replace(card.scene, score_floor=max(min(card.scene.score_floor, score_thr), 1e-6))
+        settings = replace(card.scene, score_floor=score_thr)
         model = TileModel(self._predict, card.classes, settings, card.max_per_tile)
         found = select_ships(find_candidates(scene, size, model, progress), card.classes, settings)
-        found = found[found.scores >= score_thr]
         return describe_ships(found, card, resize_matrix(size, scene.size), scene.georeference, gsd)
 
     def _model_size(self, scene: Scene, gsd: float | None) -> Size:

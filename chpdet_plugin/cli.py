@@ -21,7 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except ChpdetError as error:
             _say(f"error: {error}")
         except OSError as error:
-            _say(f"error: {error.filename2 or error.filename or args.command}: {error.strerror or error}; check the path")
+            _say(
+                f"error: {error.filename2 or error.filename or args.command}: {error.strerror or error}; check the path"
+            )
         except KeyboardInterrupt:
             _say("interrupted" + ("; run the same command again to resume" if args.command == "detect" else ""))
             return INTERRUPTED
@@ -172,7 +174,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=Path("work_dirs/compare"), metavar="DIR", help="default: work_dirs/compare")
     add("--length-tolerances", type=float, nargs="+", default=[], metavar="R", help="sweep the length prior; 0 is off")
 
-    add = command("heatmaps", _heatmaps, "draw centre and head heatmaps, as targets and as predicted", configurable=True)
+    add = command(
+        "heatmaps", _heatmaps, "draw centre and head heatmaps, as targets and as predicted", configurable=True
+    )
     add("config", metavar="CONFIG")
     add("checkpoint", metavar="CHECKPOINT")
     add("--out", type=Path, required=True, metavar="DIR")

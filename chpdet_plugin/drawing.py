@@ -19,9 +19,7 @@ def overview_scale(size: tuple[int, int], max_side_px: int = MAX_SIDE_PX) -> flo
     return min(max_side_px / max(size), 1)
 
 
-def draw_boxes(
-    picture: Image.Image, boxes: Array, colour: str, captions: Sequence[str] = (), scale: float = 1
-) -> None:
+def draw_boxes(picture: Image.Image, boxes: Array, colour: str, captions: Sequence[str] = (), scale: float = 1) -> None:
     """Outline (N, 6) boxes, given in pixels of `1 / scale` the picture's, with an arrow to each known bow."""
     boxes = geometry.transform_boxes(boxes, np.diag([scale, scale, 1]))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(max(12, max(picture.size) // 150))
@@ -38,11 +36,11 @@ def draw_boxes(
             pen.text(stern, " ".join(captions[row].split()), colour, font, "mm", stroke_width=1, stroke_fill="black")
 
 
-def draw_legend(picture: Image.Image, entries: dict[str, str]) -> None:
+def draw_legend(picture: Image.Image, entries: dict[str, str], line: int = 0) -> None:
     """`entries` maps text to its colour."""
     pen, font, left = ImageDraw.Draw(picture), ImageFont.load_default(14), 6.0
     for text, colour in entries.items():
-        pen.text((left, 4), text, colour, font, stroke_width=2, stroke_fill="black")
+        pen.text((left, 4 + 18 * line), text, colour, font, stroke_width=2, stroke_fill="black")
         left += pen.textlength(text, font) + 14
 
 

@@ -22,7 +22,9 @@ def build_ops(force: bool = False) -> Path | None:
         raise ChpdetError("building the ops needs a C++20 compiler; install g++ 12 or later, or set CXX")
     cuda = torch.cuda.is_available()
     if cuda and not cpp_extension.CUDA_HOME:
-        raise ChpdetError("there is a GPU but no CUDA toolkit; install the one that torch was built with and set CUDA_HOME")
+        raise ChpdetError(
+            "there is a GPU but no CUDA toolkit; install the one that torch was built with and set CUDA_HOME"
+        )
     library = Path(built_ops_path())
     folder, root = library.parent / "build", Path(mmcv.__file__).parent / "ops" / "csrc"
     shutil.rmtree(folder, ignore_errors=True)  # a killed build leaves a lock behind
@@ -33,7 +35,11 @@ def build_ops(force: bool = False) -> Path | None:
     small = sorted(set((root / "pytorch").glob("*.cpp")) - {bindings})
     dispatchers.write_text("".join(f'#include "{path}"\n' for path in small))
     patterns = ["cpu/*.cpp"] + ["cuda/*.cpp", "cuda/*.cu"] * cuda
-    sources = [bindings, dispatchers, *(path for pattern in patterns for path in sorted((root / "pytorch").glob(pattern)))]
+    sources = [
+        bindings,
+        dispatchers,
+        *(path for pattern in patterns for path in sorted((root / "pytorch").glob(pattern))),
+    ]
     flags = ["-O2", "-w"] + ["-DMMCV_WITH_CUDA"] * cuda
     os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # ninja, if the environment is not activated
     os.environ.setdefault("MAX_JOBS", str(min(os.cpu_count() or 1, 8)))  # each takes about 2 GB

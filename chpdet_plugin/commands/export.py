@@ -25,14 +25,14 @@ class _TileDetector(nn.Module):
         super().__init__()
         self.model = model
 
-    def forward(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, image: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         preprocessor = self.model.data_preprocessor
         pixels = image.permute(0, 3, 1, 2).float()
         if not preprocessor._channel_conversion:  # it was trained on BGR
             pixels = pixels.flip(1)
         if preprocessor._enable_normalize:
             pixels = (pixels - preprocessor.mean) / preprocessor.std
-        return self.model.detect_one(pixels, self.model.extract_feat(pixels)[-1])
+        return self.model.detect_one(pixels, self.model.extract_feat(pixels)[-1], min_score)
 
 
 def export(config: str, checkpoint: str, out: Path, options: Sequence[str] = ()) -> None:
@@ -51,15 +51,17 @@ def write_onnx(model: CHPDet, card: ModelCard, out: Path) -> None:
         warnings.simplefilter("ignore")  # the tracer remarks on every constant
         torch.onnx.export(
             _TileDetector(model).eval(),
-            (example,),
+            (example, torch.zeros(())),
             traced,  # type: ignore[arg-type]
-            input_names=["image"],
+            input_names=["image", "min_score"],
             output_names=outputs,
             dynamic_axes={"image": {1: "height", 2: "width"}} | {name: {0: "ships"} for name in outputs},
             opset_version=OPSET,
             dynamo=False,
         )
     graph = onnx.load_from_string(traced.getvalue())
+    # An input with an initializer is optional.
+    graph.graph.initializer.append(onnx.helper.make_tensor("min_score", onnx.TensorProto.FLOAT, [], [0.0]))
     onnx.helper.set_model_props(graph, {METADATA_KEY: card.to_json()})
     with whole_file(out) as scratch:
         scratch.write_bytes(graph.SerializeToString())

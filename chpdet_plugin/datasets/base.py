@@ -19,6 +19,7 @@ from chpdet_plugin.scenes.scene import Size
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
 FAULTS_SHOWN = 20
+MAX_CROP_WEIGHT = 4  # else a class with one example would be learned by heart
 
 
 class ShipDataset(BaseDataset):
@@ -28,7 +29,7 @@ class ShipDataset(BaseDataset):
         data_root: The dataset's folder.
         split: A subfolder or an `ImageSets/<split>.txt` list; "" for everything in `data_root`.
         classes: Class names, matched without regard to case or spacing. A bare string is one class.
-        rare_class_power: A class k times rarer than the commonest is cropped k ** power times as often.
+        rare_class_power: A class k times rarer than the commonest is cropped k ** power times as often, up to 4.
     """
 
     LABEL_SUFFIX = ".xml"
@@ -59,6 +60,10 @@ class ShipDataset(BaseDataset):
     def label_of(self, name: str) -> int | None:
         """The class index for a name in a label file, or None if the config lacks it."""
         return self._labels.get(name_key(name))
+
+    def kind_of(self, name: str) -> object:
+        """What an object is counted with when rare ones are oversampled."""
+        return self.label_of(name)
 
     def find_files(self) -> Files:
         """Every file the split could draw on."""
@@ -126,7 +131,8 @@ class ShipDataset(BaseDataset):
                 )
                 continue
             ignored = label == ANY_CLASS or (found.difficult and not self.DIFFICULT_COUNTS)
-            instances.append(dict(bbox=[*found.box, float(found.bow_known)], bbox_label=label, ignore_flag=ignored))
+            box = [*found.box, float(found.bow_known)]
+            instances.append(dict(bbox=box, bbox_label=label, ignore_flag=ignored, kind=self.kind_of(found.name)))
         if size is None:
             return None, faults
         record = dict(img_path=str(image), img_id=image.stem, width=size[0], height=size[1], instances=instances)
@@ -136,9 +142,10 @@ class ShipDataset(BaseDataset):
         """Note which classes have bows, and how often each object should anchor a training crop."""
         with_bow = {found["bbox_label"] for found in counted if found["bbox"][5]}
         self._metainfo["directed"] = [label in with_bow for label in range(len(self.classes))]
-        counts = Counter(found["bbox_label"] for found in counted)
+        counts = Counter(found["kind"] for found in counted)
         for found in counted:
-            found["crop_weight"] = (max(counts.values()) / counts[found["bbox_label"]]) ** self.rare_class_power
+            rarity = max(counts.values()) / counts[found["kind"]]
+            found["crop_weight"] = min(rarity**self.rare_class_power, MAX_CROP_WEIGHT)
 
     def _nothing_found(self, images: int) -> str:
         where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")

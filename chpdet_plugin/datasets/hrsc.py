@@ -16,9 +16,38 @@ from chpdet_plugin.scenes.scene import Size
 # The dataset's class tree, by the last two digits of `Class_ID`. Submarines have no types below them.
 _FAMILIES = {2: "carrier", 3: "warcraft", 4: "merchant", 27: "submarine"}
 _TYPES = {
-    2: {5: "Nimitz", 6: "Enterprise", 12: "Kitty Hawk", 13: "Kuznetsov", 16: "Tarawa", 31: "Ford", 32: "Midway", 33: "Invincible"},
-    3: {7: "Arleigh Burke", 8: "Whidbey Island", 9: "Perry", 10: "San Antonio", 11: "Ticonderoga", 14: "Abukuma", 15: "Austin", 17: "Blue Ridge", 19: "OXo", 28: "lute", 29: "medical"},
-    4: {18: "container", 20: "car carrier A", 22: "hovercraft", 24: "yacht", 25: "container A", 26: "cruise", 30: "car carrier B"},
+    2: {
+        5: "Nimitz",
+        6: "Enterprise",
+        12: "Kitty Hawk",
+        13: "Kuznetsov",
+        16: "Tarawa",
+        31: "Ford",
+        32: "Midway",
+        33: "Invincible",
+    },
+    3: {
+        7: "Arleigh Burke",
+        8: "Whidbey Island",
+        9: "Perry",
+        10: "San Antonio",
+        11: "Ticonderoga",
+        14: "Abukuma",
+        15: "Austin",
+        17: "Blue Ridge",
+        19: "OXo",
+        28: "lute",
+        29: "medical",
+    },
+    4: {
+        18: "container",
+        20: "car carrier A",
+        22: "hovercraft",
+        24: "yacht",
+        25: "container A",
+        26: "cruise",
+        30: "car carrier B",
+    },
     27: {27: "submarine"},
 }
 _FAMILY_OF_TYPE = {code: _FAMILIES[family] for family, types in _TYPES.items() for code in types}
@@ -55,6 +84,9 @@ class HRSC2016Dataset(ShipDataset):
             return None
         class_name = _LEVELS[self.level].get(_CODES[name])
         return super().label_of(class_name) if class_name else ANY_CLASS
+
+    def kind_of(self, name: str) -> object:
+        return name  # submarines and hovercraft are rare even where all are "ship"
 
     def find_files(self) -> Files:
         if self.split_list().is_file() or not self.split:

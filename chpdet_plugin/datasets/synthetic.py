@@ -55,7 +55,7 @@ class Harbour:
 
     def _build_shore(self, seaward: float) -> None:
         size, random = self.size_px, self.random
-        out, along = np.array([np.cos(seaward), np.sin(seaward)]), np.array([-np.sin(seaward), np.cos(seaward)])
+        out, along = (np.array([np.cos(seaward), np.sin(seaward)]), np.array([-np.sin(seaward), np.cos(seaward)]))
         quay = size / 2 - 0.3 * size * out
         self._build([*(quay - size / 2 * out), size, 2 * size, seaward], (125, 120, 105))
         for _ in range(40):  # sheds, some as long and grey as a ship

@@ -30,7 +30,7 @@ def tile_model(detector: Any, classes: Sequence[str], settings: SceneSettings) -
     detector = detector.module if is_model_wrapper(detector) else detector
 
     @torch.no_grad()
-    def predict(pixels: Pixels) -> Detections:
+    def predict(pixels: Pixels, min_score: float) -> Detections:
         return as_detections(detector.test_step(tile_batch(pixels))[0].pred_instances)
 
     test_cfg = getattr(detector, "test_cfg", None) or {}

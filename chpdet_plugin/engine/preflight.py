@@ -6,6 +6,7 @@ from typing import Any
 from mmengine.config import Config
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
+from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.checks import resolution_fault
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.settings import SceneSettings
@@ -25,6 +26,13 @@ def values_named(key: str, tree: Any) -> Iterator[Any]:
 def require_ops(cfg: Config) -> None:
     if cfg.get("needs_compiled_ops") and not has_compiled_ops():
         raise ChpdetError(f"{cfg.model.type} {OPS_MISSING}")
+
+
+def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
+    if isinstance(dataset, ShipDataset):
+        records = map(dataset.get_data_info, range(len(dataset)))
+        if faults := config_faults(cfg, dataset, records, training):
+            raise ChpdetError("\n".join(faults))
 
 
 def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], training: bool) -> list[str]:

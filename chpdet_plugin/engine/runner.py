@@ -12,7 +12,6 @@ from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner, load_state_dict
 
-from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.engine import preflight
 from chpdet_plugin.engine.checkpoint import PlainCheckpointHook, load_all_weights, read_checkpoint
 from chpdet_plugin.engine.distributed import start_gloo_group
@@ -59,7 +58,7 @@ class CHPDetRunner(Runner):
 
     def train(self) -> torch.nn.Module:
         self._is_training = True
-        self._check(self.train_dataloader.dataset)
+        preflight.require_consistent(self.cfg, self.train_dataloader.dataset, training=True)
         resumable = self._resume and Path(self.work_dir, "last_checkpoint").is_file()
         if resumable and self._load_from and Path(self._load_from).absolute().parent != Path(self.work_dir):
             self._load_from = None  # a fine-tuning run resumes from its own progress, not from its start
@@ -73,7 +72,7 @@ class CHPDetRunner(Runner):
     def test(self) -> dict[str, Any]:
         if not (self._is_training or self._has_loaded or self._load_from):
             raise ChpdetError("there are no weights to test; pass --checkpoint")
-        self._check(self.test_dataloader.dataset)
+        preflight.require_consistent(self.cfg, self.test_dataloader.dataset, training=False)
         return super().test()
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
@@ -90,9 +89,3 @@ class CHPDetRunner(Runner):
         self._has_loaded = True
         self.logger.info(f"Load checkpoint from {filename}")
         return checkpoint
-
-    def _check(self, dataset: Any) -> None:
-        if isinstance(dataset, ShipDataset):
-            records = map(dataset.get_data_info, range(len(dataset)))
-            if faults := preflight.config_faults(self.cfg, dataset, records, self._is_training):
-                raise ChpdetError("\n".join(faults))

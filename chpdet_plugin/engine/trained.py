@@ -1,6 +1,5 @@
 """A trained CHPDet, outside the runner."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +15,9 @@ from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.engine.preflight import values_named
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.models.detector import CHPDet
-from chpdet_plugin.scenes.detections import Detections
 from chpdet_plugin.scenes.launch import Launch
 from chpdet_plugin.scenes.model_card import ModelCard
-from chpdet_plugin.scenes.pixels import Pixels
+from chpdet_plugin.scenes.search import Predict
 from chpdet_plugin.scenes.settings import SceneSettings
 
 # The registry imports and calls any dotted name, so a description from a file may use only these.
@@ -43,7 +41,7 @@ def build_trained(model_cfg: Any, scene: Any, checkpoint: dict[str, Any], path: 
     return model.eval(), ModelCard(classes, directed, SceneSettings.from_dict(scene), model.test_cfg["max_per_img"])
 
 
-def load_for_detection(path: Path) -> tuple[Callable[[Pixels], Detections], ModelCard]:
+def load_for_detection(path: Path) -> tuple[Predict, ModelCard]:
     """The model that a checkpoint describes, on a GPU if there is one."""
     checkpoint = read_checkpoint(path)
     described = checkpoint["meta"].get("chpdet")

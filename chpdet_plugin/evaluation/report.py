@@ -8,7 +8,7 @@ from chpdet_plugin.evaluation.scores import Scores
 
 
 def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    """Aligned, so that it also reads well in a log. NaN is shown as a dash."""
+    """Aligned, so that it also reads well in a log. NaN is shown as a dash, and a pair as a range."""
     cells = [[_cell(value) for value in row] for row in (header, *rows)]
     widths = [max(3, *map(len, column)) for column in zip(*cells, strict=True)]
     cells.insert(1, ["-" * width for width in widths])
@@ -16,6 +16,8 @@ def markdown_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> s
 
 
 def _cell(value: object) -> str:
+    if isinstance(value, tuple):
+        return "-" if math.isnan(value[0]) else "{:.1f} to {:.1f}".format(*value)
     if isinstance(value, float):
         return "-" if math.isnan(value) else f"{value:.1f}"
     return re.sub(r"([\\|<*`]|\](?=\())", r"\\\1", " ".join(str(value).split()))

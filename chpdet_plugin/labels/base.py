@@ -52,9 +52,7 @@ def labelled_object(name: str, box: Sequence[float], bow_known: bool, difficult:
     return LabelledObject(name.strip(), tuple(row[0].tolist()), bow_known, difficult)
 
 
-def collect(
-    path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], LabelledObject]
-) -> LabelFile:
+def collect(path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], LabelledObject]) -> LabelFile:
     """Parse each `(place, record)`; a bad one becomes a fault and does not hide the next."""
     if len(records) > MAX_OBJECTS:
         raise ChpdetError(f"{path}: more than {MAX_OBJECTS:,} objects; split the scene")

@@ -25,11 +25,7 @@ def _parse(element: etree._Element) -> LabelledObject:
     angle = base.radians(text_of(element, "mbox_ang"), "<mbox_ang>")
     bow_known = bool(text_of(element, "header_x") or text_of(element, "header_y"))
     # The header was clicked by hand and lies off the axis, so it only chooses the end.
-    if bow_known and (
-        (number("header_x") - cx) * math.cos(angle) + (number("header_y") - cy) * math.sin(angle) < 0
-    ):
+    if bow_known and ((number("header_x") - cx) * math.cos(angle) + (number("header_y") - cy) * math.sin(angle) < 0):
         angle += math.pi
     difficult = base.flag(text_of(element, "difficult"), "<difficult>")
-    return base.labelled_object(
-        text_of(element, "class_id"), [cx, cy, length, beam, angle], bow_known, difficult
-    )
+    return base.labelled_object(text_of(element, "class_id"), [cx, cy, length, beam, angle], bow_known, difficult)

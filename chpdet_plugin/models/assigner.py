@@ -145,7 +145,7 @@ class RotatedGaussianAssigner:
     def _regression_cells(self, ships: Ships, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
         boxes = ships.boxes
         if not self.dense_ratios:
-            return torch.arange(len(boxes), device=boxes.device), boxes[:, :2].long(), torch.ones_like(boxes[:, 0])
+            return (torch.arange(len(boxes), device=boxes.device), boxes[:, :2].long(), torch.ones_like(boxes[:, 0]))
         sigmas = (boxes[:, 2:4] * boxes.new_tensor(self.dense_ratios)).clamp(min=MIN_SIGMA)
         owners, cells, values = gaussian_cells(boxes[:, :2], sigmas, boxes[:, 4], shape, reach=2)
         return owners, cells, values / values.new_zeros(len(boxes)).index_add_(0, owners, values)[owners]

@@ -8,6 +8,7 @@ from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.local_context import localise_context
 
 
 @MODELS.register_module()
@@ -20,7 +21,9 @@ class TimmBackbone(nn.Module):
         pretrained: Fetch the weights when training starts. Testing and export never download.
         frozen: Submodules whose weights and statistics stay fixed. The first stages are the dearest to
             train on a CPU and the least in need of it.
+        norm_eval: Keep the statistics of every batch norm fixed, as MMDetection's ResNet does.
         dropped: Submodules to leave out, such as a final widening meant for a classifier.
+        context_px: At test time, squeeze-and-excitation averages over about this much, not the whole tile.
         timm_args: Passed to `timm.create_model`.
     """
 
@@ -30,15 +33,20 @@ class TimmBackbone(nn.Module):
         out_indices: Sequence[int] = (-4, -3, -2, -1),
         pretrained: bool = True,
         frozen: Sequence[str] = (),
+        norm_eval: bool = False,
         dropped: Sequence[str] = (),
+        context_px: int | None = None,
         timm_args: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.model_name, self.pretrained, self.frozen = model_name, pretrained, frozen
+        self.norm_eval = norm_eval
         self.create_args = dict(features_only=True, out_indices=tuple(out_indices), **timm_args or {})
         self.body = timm.create_model(model_name, **self.create_args)
         for name in dropped:
             self.body.set_submodule(name, nn.Identity())
+        if context_px:
+            localise_context(self.body, context_px)
         for name in frozen:
             self.body.get_submodule(name).requires_grad_(False)
 
@@ -58,6 +66,9 @@ class TimmBackbone(nn.Module):
         super().train(mode)
         for name in self.frozen:
             self.body.get_submodule(name).eval()
+        for module in self.modules():
+            if self.norm_eval and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:

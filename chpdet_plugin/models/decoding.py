@@ -18,7 +18,7 @@ def top_peaks(logits: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     return scores, flat // (height * width), torch.stack([flat % width, flat // width % height], dim=-1)
 
 
-def peaks_above(logits: Tensor, count: int, floor: float) -> tuple[Tensor, Tensor, Tensor]:
+def peaks_above(logits: Tensor, count: int, floor: float | Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The top peaks of a (1, C, H, W) map that pass `floor`, with cells as (0, x, y).
 
     The best peak is always among them, as ONNX Runtime cannot run every operator on nothing.

@@ -56,17 +56,17 @@ class CHPDet(BaseDetector):
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
         maps = self.extract_feat(batch_inputs)[-1]
         for image, features, sample in zip(batch_inputs, maps, batch_data_samples, strict=True):
-            boxes, scores, labels = self.detect_one(image[None], features[None])
+            boxes, scores, labels = self.detect_one(image[None], features[None], image.new_zeros(()))
             if rescale and "scale_factor" in sample:  # a stock Resize came before
                 boxes[:, :4] /= boxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
         return batch_data_samples
 
-    def detect_one(self, image: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def detect_one(self, image: Tensor, features: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """(N, 6) boxes, scores and labels for a batch of one image. This is what gets exported."""
-        boxes, scores, labels = self.bbox_head.predict_by_feat(image, features)
-        rows = (scores > self.test_cfg["score_thr"]).nonzero()[:, 0]
-        return F.pad(boxes, (0, 1), value=float(self.bbox_head.coding.directed))[rows], scores[rows], labels[rows]
+        boxes, scores, labels = self.bbox_head.predict_by_feat(image, features, min_score)
+        rows = (scores > min_score.clamp(min=self.test_cfg["score_thr"])).nonzero()[:, 0]
+        return (F.pad(boxes, (0, 1), value=float(self.bbox_head.coding.directed))[rows], scores[rows], labels[rows])
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None) -> list[dict[str, Tensor]]:
         return self.bbox_head(self.extract_feat(batch_inputs))

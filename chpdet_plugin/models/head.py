@@ -145,11 +145,15 @@ class CHPDetHead(nn.Module):
             losses["head_offset"] = weighted_mean(errors, torch.ones_like(errors))
         return losses
 
-    def predict_by_feat(self, image: Tensor, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes (N, 5) in pixels, scores and labels for a batch of one image."""
+    def predict_by_feat(self, image: Tensor, features: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (N, 5) in pixels, scores and labels for a batch of one image.
+
+        Peaks that could not end with a score above `min_score` are not decoded.
+        """
         branches, settings = self.stacks[-1], self.test_cfg
         centre_logits = branches["centre_heatmap"](features)
-        scores, labels, cells = peaks_above(centre_logits, settings["max_per_img"], settings["score_thr"])
+        floor = (min_score.square() if self.refiner else min_score).clamp(min=settings["score_thr"])
+        scores, labels, cells = peaks_above(centre_logits, settings["max_per_img"], floor)
         boxes = self._boxes_at(features, cells)
         if "head_offset" in branches and settings["snap_limit"]:
             head_logits = branches["head_heatmap"](features)
@@ -159,7 +163,7 @@ class CHPDetHead(nn.Module):
         boxes = scaled(boxes, STRIDE)
         if self.refiner:
             boxes, quality = self.refiner.refine(image, features, boxes)
-            scores = (scores * quality).sqrt() * (scores > settings["score_thr"])
+            scores = (scores * quality).sqrt() * (scores > floor)
         return boxes, scores, labels
 
     def _values_at(self, branches: Any, features: Tensor, cells: Tensor) -> Values:

@@ -1,6 +1,7 @@
 """Ways from a backbone's pyramid to one stride-4 map."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
@@ -23,9 +24,7 @@ class TopDownNeck(nn.Module):
         super().__init__()
         self.laterals = nn.ModuleList(conv_block(*pair, 1) for pair in zip(in_channels, channels, strict=True))
         self.mixers = nn.ModuleList(conv_block(width, width) for width in channels)
-        self.narrowers = nn.ModuleList(
-            nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in zip(channels, channels[1:], strict=False)
-        )
+        self.narrowers = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(channels))
 
     def forward(self, pyramid: Sequence[Tensor]) -> tuple[Tensor]:
         merged = self.mixers[-1](self.laterals[-1](pyramid[-1]))
@@ -84,6 +83,6 @@ class DLAUpNeck(nn.Module):
     def forward(self, pyramid: Sequence[Tensor]) -> tuple[Tensor]:
         coarser, results = [pyramid[-1]], []
         for aggregation, finest in zip(self.rounds, reversed(pyramid[:-1]), strict=True):
-            coarser = aggregation(finest, coarser)
+            coarser = [finest, *aggregation(finest, coarser)]
             results.insert(0, coarser[-1])
         return (self.last(results[0], results[1:])[-1],)

@@ -1,6 +1,5 @@
 """An exported model in ONNX Runtime."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -10,9 +9,10 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.detections import Detections
 from chpdet_plugin.scenes.model_card import METADATA_KEY, ModelCard
 from chpdet_plugin.scenes.pixels import Pixels
+from chpdet_plugin.scenes.search import Predict
 
 
-def load_onnx(path: Path, threads: int) -> tuple[Callable[[Pixels], Detections], ModelCard]:
+def load_onnx(path: Path, threads: int) -> tuple[Predict, ModelCard]:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
@@ -24,7 +24,8 @@ def load_onnx(path: Path, threads: int) -> tuple[Callable[[Pixels], Detections],
         raise ChpdetError(f"{path}: is not a usable ONNX model ({error}); export it again") from None
     card = ModelCard.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), str(path))
 
-    def predict(pixels: Pixels) -> Detections:
-        return Detections.of(*session.run(None, {"image": np.ascontiguousarray(pixels[None])}))
+    def predict(pixels: Pixels, min_score: float) -> Detections:
+        inputs = {"image": np.ascontiguousarray(pixels[None]), "min_score": np.array(min_score, np.float32)}
+        return Detections.of(*session.run(None, inputs))
 
     return predict, card

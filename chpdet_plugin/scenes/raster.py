@@ -84,7 +84,8 @@ class RasterScene(Scene):
         """Raise if the file is cut short, by reading its last row as cheaply as the format allows."""
         self._choose_level((1, 1) if self._file.driver == "JPEG" else self.size)
         with self._gdal(_PIXEL_OPTIONS):
-            self._level.read(self._bands, window=Window(0, self._level.height - 1, self._level.width, 1))
+            row = 0 if self._file.driver == "BMP" else self._level.height - 1  # BMP is stored bottom up
+            self._level.read(self._bands, window=Window(0, row, self._level.width, 1))
 
     def _open(self, **options: Any) -> DatasetReader:
         return DatasetReader(str(self._path), driver=DRIVERS, **options)

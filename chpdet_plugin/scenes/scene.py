@@ -33,7 +33,7 @@ class Scene(ABC):
         """Full-width rows of the chosen resolution."""
 
     def scaled_size(self, scale_x: float, scale_y: float | None = None) -> Size:
-        return max(round(self.size[0] * scale_x), 1), max(round(self.size[1] * (scale_y or scale_x)), 1)
+        return scaled_size(self.size, scale_x, scale_y)
 
     def strips(self, size: Size) -> Iterator[Pixels]:
         """The scene resampled to `size`, in full-width strips. Going downwards, JPEG and PNG decode once."""
@@ -44,7 +44,7 @@ class Scene(ABC):
         rows, end = np.zeros((0, 0, 3), np.uint8), 0
         for first in range(0, size[1], count):
             last = min(first + count, size[1])
-            top, bottom = max(int(first * step) - margin, 0), min(int(last * step) + margin, math.ceil(height))
+            top, bottom = (max(int(first * step) - margin, 0), min(int(last * step) + margin, math.ceil(height)))
             kept = rows[len(rows) - (end - top) :]
             fresh = self._rows(end, bottom) if bottom > end else rows[:0]
             rows, end = np.concatenate([kept, fresh]) if len(kept) else fresh, bottom
@@ -56,6 +56,10 @@ class Scene(ABC):
 
     def read(self, size: Size | None = None) -> Pixels:
         return np.concatenate(list(self.strips(size or self.size)))
+
+
+def scaled_size(size: Size, scale_x: float, scale_y: float | None = None) -> Size:
+    return max(round(size[0] * scale_x), 1), max(round(size[1] * (scale_y or scale_x)), 1)
 
 
 def check_size(name: str, size: Size) -> None:

@@ -1,11 +1,11 @@
 """Runs any tile detector over a whole scene. `mim test` and `chpdet detect` both come through here."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Generator, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from chpdet_plugin.scenes.settings import SceneSettings
 from chpdet_plugin.scenes.tiling import TileGrid
 
 Item = TypeVar("Item")
+Predict = Callable[[Pixels, float], Detections]  # a tile, and a score below which boxes are not wanted
 Progress = Callable[[int, int], None]  # tiles done, tiles in all
 
 
@@ -28,7 +29,7 @@ Progress = Callable[[int, int], None]  # tiles done, tiles in all
 class TileModel:
     """A detector of single RGB tiles, and what it takes to use it on a scene."""
 
-    predict: Callable[[Pixels], Detections]
+    predict: Predict
     classes: Sequence[str]
     settings: SceneSettings
     max_per_tile: int | None = None
@@ -42,7 +43,7 @@ def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progre
     with closing(_read_ahead(tiles) if len(grid) > 1 else (tile for tile in tiles)) as stream:
         for done, (column, row, pixels) in enumerate(stream, start=1):
             if pixels.max():
-                found = model.predict(pixels)
+                found = model.predict(pixels, model.settings.score_floor)
                 searched += 1
                 capped += len(found) == model.max_per_tile
                 found = found[(found.scores >= model.settings.score_floor) & _on_imagery(found.boxes, pixels)]

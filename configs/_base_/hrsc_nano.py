@@ -1,18 +1,23 @@
-# HRSC2016 at a third of its size, in crops small enough for a CPU.
+# HRSC2016 at 0.4 of its size, in crops small enough for a CPU.
 _base_ = "loaders.py"
 
 data_root = "{{$CHPDET_DATA:data}}/HRSC2016"
 train_split, test_split = "train", "val"
-scale = 1 / 3
+scale = 0.4
 
-scene = dict(scale=scale, gsd_m=0.45, tile_px=1280, overlap_px=288, nms_iou=0.3)
+scene = dict(scale=scale, gsd_m=0.45, tile_px=1408, overlap_px=320, nms_iou=0.3)
 
 train_pipeline = [
     dict(type="mmdet.LoadAnnotations", box_type="dbox"),
-    dict(type="SceneCrop", size_px=256, scale=scale, zoom=(0.65, 1.5)),
+    dict(type="SceneCrop", size_px=288, scale=scale, zoom=(0.65, 1.5)),
     dict(type="SensorJitter", strength=0.35, grey=0.08, blur=0.1),
     dict(type="mmdet.PackDetInputs"),
 ]
 dataset = dict(type="HRSC2016Dataset", data_root=data_root)
-train_dataloader = dict(batch_size=8, num_workers=0, sampler=dict(crops_per_epoch=1200), dataset=dict(**dataset, split=train_split, pipeline=train_pipeline))
+train_dataloader = dict(
+    batch_size=8,
+    num_workers=0,
+    sampler=dict(crops_per_epoch=1200),
+    dataset=dict(**dataset, split=train_split, pipeline=train_pipeline),
+)
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))

@@ -12,7 +12,11 @@ default_hooks = dict(
     checkpoint=dict(type="CheckpointHook", interval=1, max_keep_ckpts=2),
     visualization=dict(type="BowVisualizationHook"),
 )
-env_cfg = dict(mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0), dist_cfg=dict(backend="nccl"), keep_freed_memory=True)
+env_cfg = dict(
+    mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),
+    dist_cfg=dict(backend="nccl"),
+    keep_freed_memory=True,
+)
 log_processor = dict(window_size=50)
 randomness = dict(seed=0)
 load_from = None

@@ -1,7 +1,7 @@
 # The rate falls to nothing over however many epochs `train_cfg` asks for.
 optim_wrapper = dict(
     type="OptimWrapper",
-    optimizer=dict(type="MuonAdamW", lr=2e-3, weight_decay=0.02),
+    optimizer=dict(type="MuonAdamW", lr=6e-3, weight_decay=0.02),
     clip_grad=dict(max_norm=20),
 )
 param_scheduler = [

@@ -15,5 +15,10 @@ train_pipeline = [
     dict(type="mmdet.PackDetInputs"),
 ]
 dataset = dict(type="FGSD2021Dataset", data_root=data_root, classes=list(class_lengths_m))
-train_dataloader = dict(batch_size=8, num_workers=0, sampler=dict(crops_per_epoch=800), dataset=dict(**dataset, split=train_split, pipeline=train_pipeline))
+train_dataloader = dict(
+    batch_size=8,
+    num_workers=0,
+    sampler=dict(crops_per_epoch=800),
+    dataset=dict(**dataset, split=train_split, pipeline=train_pipeline),
+)
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))

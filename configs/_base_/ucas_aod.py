@@ -13,5 +13,9 @@ train_pipeline = [
     dict(type="mmdet.PackDetInputs"),
 ]
 dataset = dict(type="UCASAODDataset", data_root=data_root)
-train_dataloader = dict(batch_size=16, sampler=dict(crops_per_epoch=3000), dataset=dict(**dataset, split=train_split, pipeline=train_pipeline))
+train_dataloader = dict(
+    batch_size=16,
+    sampler=dict(crops_per_epoch=3000),
+    dataset=dict(**dataset, split=train_split, pipeline=train_pipeline),
+)
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))

@@ -1,0 +1,115 @@
+"""`chpdet check`: reads a config's datasets whole, lists every fault and draws what training would see."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.config import Config
+from mmrotate.registry import DATASETS
+from PIL import Image
+
+from chpdet_plugin import drawing, geometry
+from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.datasets.pairing import Faults
+from chpdet_plugin.engine.config import blamed_on, load_config
+from chpdet_plugin.engine.preflight import config_faults
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.evaluation import plots
+from chpdet_plugin.evaluation.metric import as_detections
+from chpdet_plugin.files import file_digest
+
+SAMPLE_CROPS = 12
+
+Records = list[dict[str, Any]]
+
+
+@dataclass
+class Report:
+    faults: Faults = field(default_factory=Faults)
+    summaries: list[str] = field(default_factory=list)
+
+
+def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
+    cfg, report = load_config(config, options), Report()
+    datasets, records = _datasets(cfg, config), {}
+    for role, dataset in datasets.items():
+        try:
+            found, faults = dataset.survey()
+        except ChpdetError as error:
+            report.faults.errors.append(str(error))
+            continue
+        records[role] = found
+        report.faults.errors += faults.errors + config_faults(cfg, dataset, found, training=role == "train")
+        report.faults.warnings += faults.warnings
+        report.summaries.append(f"{role}: {len(found)} image(s), {len(_objects(found))} object(s)")
+    _find_leaks(records, report.faults)
+    report.faults = Faults(list(dict.fromkeys(report.faults.errors)), list(dict.fromkeys(report.faults.warnings)))
+    if any(map(_objects, records.values())):
+        _draw_statistics(records, max((dataset.classes for dataset in datasets.values()), key=len), out)
+        if records.get("train"):
+            with blamed_on(config):
+                crops = _sample_crops(datasets["train"], records["train"])
+            drawing.save_picture(drawing.contact_sheet(crops, columns=4), out / "crops.jpg")
+        report.summaries.append(f"Pictures are in {out}. Arrows must point at the bows.")
+    return report
+
+
+def _datasets(cfg: Config, config: str) -> dict[str, ShipDataset]:
+    """By role, unread. A test set that is also the validation set comes once."""
+    with blamed_on(config):
+        described = {
+            role: cfg[key].dataset for role in ("train", "val", "test") if cfg.get(key := f"{role}_dataloader")
+        }
+        if described.get("val") == described.get("test"):
+            described.pop("val", None)
+        datasets = {role: DATASETS.build(dict(dataset, lazy_init=True)) for role, dataset in described.items()}
+    if not datasets or not all(isinstance(dataset, ShipDataset) for dataset in datasets.values()):
+        raise ChpdetError(f"{config}: does not use chpdet_plugin's datasets; start from a shipped config")
+    return datasets
+
+
+def _objects(records: Records) -> Records:
+    return [found for record in records for found in record["instances"] if not found["ignore_flag"]]
+
+
+def _find_leaks(records: dict[str, Records], faults: Faults) -> None:
+    """Images in two splits, under any name. Only files of equal size are read."""
+    by_size, by_content = defaultdict(list), defaultdict(dict[str, Path])
+    for role, scenes in records.items():
+        for path in (Path(scene["img_path"]) for scene in scenes):
+            by_size[path.stat().st_size].append((role, path))
+    for candidates in by_size.values():
+        for role, path in candidates if len({role for role, _ in candidates}) > 1 else ():
+            by_content[file_digest(path)][role] = path
+    for copies in by_content.values():
+        if len(copies) > 1:
+            places = " and ".join(f"{path} ({role})" for role, path in copies.items())
+            found = faults.errors if "train" in copies else faults.warnings
+            found.append(f"{places}: the same image is in two splits, which flatters the score; keep it in one")
+
+
+def _draw_statistics(records: dict[str, Records], classes: Sequence[str], out: Path) -> None:
+    labels = {role: [found["bbox_label"] for found in _objects(scenes)] for role, scenes in records.items()}
+    counts = {role: np.bincount(found, minlength=len(classes)).astype(float) for role, found in labels.items()}
+    plots.plot_class_counts(out / "classes.png", classes, counts)
+    boxes = np.array([found["bbox"] for scenes in records.values() for found in _objects(scenes)])
+    known = boxes[:, 5] > 0
+    plots.plot_heading_rose(out / "headings.png", geometry.compass_deg(boxes[known, 4]), int((~known).sum()))
+
+
+def _sample_crops(dataset: ShipDataset, records: Records) -> list[Image.Image]:
+    np.random.seed(0)  # the transforms draw from NumPy's global generator
+    crops = []
+    for index in np.random.choice(len(records), SAMPLE_CROPS, replace=len(records) < SAMPLE_CROPS):
+        sample = dataset.pipeline(copy.deepcopy(records[index]))
+        crop = Image.fromarray(sample["inputs"].flip(0).permute(1, 2, 0).byte().numpy())
+        scale = 480 / max(crop.size)
+        crop = crop.resize((round(crop.width * scale), round(crop.height * scale)))
+        found = as_detections(sample["data_samples"].gt_instances)
+        drawing.draw_boxes(crop, found.boxes, drawing.YELLOW, [dataset.classes[k] for k in found.labels], scale)
+        crops.append(crop)
+    return crops

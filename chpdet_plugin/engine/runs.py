@@ -1,0 +1,115 @@
+"""A trained model of any kind with its test set, for comparing and inspecting."""
+
+import hashlib
+import statistics
+import time
+import zipfile
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from mmengine.device import get_device
+from mmengine.model import revert_sync_batchnorm
+from mmrotate.registry import DATASETS, MODELS
+from tqdm import tqdm
+
+from chpdet_plugin.engine.checkpoint import load_all_weights, read_checkpoint
+from chpdet_plugin.engine.config import blamed_on, load_config
+from chpdet_plugin.engine.loops import tile_model
+from chpdet_plugin.engine.preflight import require_consistent, require_ops
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.evaluation.matching import SceneResult
+from chpdet_plugin.evaluation.metric import scene_result
+from chpdet_plugin.files import whole_file
+from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.pixels import Pixels
+from chpdet_plugin.scenes.raster import RasterScene
+from chpdet_plugin.scenes.scene import scaled_size
+from chpdet_plugin.scenes.search import TileModel, find_candidates, resize_matrix, select_ships
+from chpdet_plugin.scenes.settings import SceneSettings
+
+CACHE_VERSION = 1
+
+
+def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
+    """Name, config and checkpoint for each work folder, or config followed by its checkpoint."""
+    remaining = iter(arguments)
+    for path in map(Path, remaining):
+        if path.is_dir():
+            configs, pointer = list(path.glob("*.py")), path / "last_checkpoint"
+            if len(configs) != 1 or not pointer.is_file():
+                raise ChpdetError(f"{path}: is not the work folder of one `mim train` run; give CONFIG CHECKPOINT")
+            # The pointer is absolute, and the folder may have moved.
+            yield path.absolute().name, configs[0], str(path / Path(pointer.read_text().strip()).name)
+        elif path.suffix != ".py":
+            raise ChpdetError(f"{path}: is neither a work folder nor a config; check the path")
+        elif (checkpoint := next(remaining, ".py")).endswith(".py"):
+            raise ChpdetError(f"{path}: has no checkpoint after it; give CONFIG CHECKPOINT")
+        else:
+            yield path.stem, path, checkpoint
+
+
+def median_latency_ms(model: TileModel, tile: Pixels, seconds: float = 2) -> float:
+    """From pixels to boxes on the host, after a warm-up. At least five runs."""
+    times: list[float] = []
+    while len(times) < 7 or sum(times[2:]) < seconds:
+        start = time.perf_counter()
+        model.predict(tile, model.settings.score_floor)
+        times.append(time.perf_counter() - start)
+    return 1000 * statistics.median(times[2:])
+
+
+class Run:
+    def __init__(self, config: str | Path, checkpoint: str, options: Sequence[str] = ()) -> None:
+        self.cfg = load_config(config, options)
+        require_ops(self.cfg)
+        weights = read_checkpoint(checkpoint)
+        with blamed_on(config):
+            self.dataset = DATASETS.build(self.cfg.test_dataloader.dataset)
+            self.detector = revert_sync_batchnorm(MODELS.build(self.cfg.model))
+        require_consistent(self.cfg, self.dataset, training=False)
+        load_all_weights(self.detector, weights, checkpoint)
+        self.detector.to(get_device()).eval()
+        self.settings = SceneSettings.from_dict(self.cfg.get("scene", {}))
+        self.classes = self.dataset.classes
+        self.model = tile_model(self.detector, self.classes, self.settings)
+
+    @cached_property
+    def samples(self) -> list:
+        return [self.dataset[index]["data_samples"] for index in range(len(self.dataset))]
+
+    def candidates(self, cache: Path) -> list[Detections]:
+        """Each scene's detections before the length prior and NMS, from `cache` if they are there."""
+        path = cache / f"{self._fingerprint()}.npz"
+        try:
+            with np.load(path) as stored:
+                everything = Detections(stored["boxes"], stored["scores"], stored["labels"])
+                return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
+        except (FileNotFoundError, ValueError, zipfile.BadZipFile):
+            found = []
+        for sample in tqdm(self.samples, unit="scene", disable=None, leave=False):
+            with RasterScene(sample.img_path) as scene:
+                found.append(find_candidates(scene, scene.scaled_size(self.settings.scale), self.model))
+        with whole_file(path) as scratch, scratch.open("wb") as file:
+            np.savez(file, ends=np.cumsum(list(map(len, found))), **vars(Detections.joined(found)))
+        return found
+
+    def results(self, candidates: Sequence[Detections], settings: SceneSettings) -> list[SceneResult]:
+        results = []
+        for sample, found in zip(self.samples, candidates, strict=True):
+            size = sample.ori_shape[::-1]
+            to_scene = resize_matrix(scaled_size(size, settings.scale), size)
+            ships = select_ships(found, self.classes, settings).transformed(to_scene)
+            results.append(replace(scene_result(sample), predicted=ships))
+        return results
+
+    def _fingerprint(self) -> str:
+        """Of all that candidates depend on, which leaves out what is applied after them."""
+        settings = replace(self.settings, length_tolerance=None, class_lengths_m={}, nms_iou=0, score_thr=0)
+        images = [(sample.img_path, Path(sample.img_path).stat().st_mtime_ns) for sample in self.samples]
+        digest = hashlib.sha1(repr((CACHE_VERSION, self.cfg.model, settings, images)).encode())
+        for tensor in self.detector.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return digest.hexdigest()

@@ -1,0 +1,68 @@
+"""Charts for `chpdet check` and `chpdet compare`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from chpdet_plugin.evaluation.matching import BOW_TOLERANCE_DEG
+from chpdet_plugin.evaluation.scores import Scores
+from chpdet_plugin.files import whole_file
+from chpdet_plugin.geometry import Array
+
+
+@contextmanager
+def _figure(path: Path, size: tuple[float, float] = (8, 4.5)) -> Iterator[Figure]:
+    with matplotlib.rc_context({"text.parse_math": False}):  # names are text, whatever they hold
+        figure = Figure(size, dpi=120, layout="constrained")
+        yield figure
+        with whole_file(path) as scratch:
+            figure.savefig(scratch, format="png")
+
+
+def plot_class_counts(path: Path, classes: Sequence[str], counts: Mapping[str, Array]) -> None:
+    """`counts` holds each split's objects per class."""
+    with _figure(path, (8, 1.5 + 0.25 * len(classes) * len(counts))) as figure:
+        axes, height = figure.subplots(), 0.8 / len(counts)
+        for index, (split, values) in enumerate(counts.items()):
+            axes.bar_label(axes.barh(np.arange(len(classes)) + index * height, values, height, label=split))
+        axes.set_yticks(np.arange(len(classes)) + 0.4 - height / 2, classes)
+        axes.set_xlabel("objects")
+        axes.invert_yaxis()
+        figure.legend(loc="outside right upper")
+
+
+def plot_heading_rose(path: Path, headings_deg: Array, without_bow: int) -> None:
+    with _figure(path, (5, 5)) as figure:
+        axes: Any = figure.add_subplot(projection="polar")
+        axes.set_theta_zero_location("N")
+        axes.set_theta_direction(-1)
+        axes.hist(np.radians(headings_deg), np.linspace(0, 2 * np.pi, 25), edgecolor="white")
+        axes.set_title(f"{len(headings_deg)} headings; {without_bow} objects without a bow")
+
+
+def plot_precision_recall(path: Path, runs: Mapping[str, Scores]) -> None:
+    with _figure(path, (11, 4.5)) as figure:
+        for axes, iou in zip(figure.subplots(1, 2), (50, 75), strict=True):
+            for name, scores in runs.items():
+                precision, recall = scores.precision_recall(None, iou)
+                axes.plot(recall, precision, label=name if iou == 50 else None)
+            axes.set(title=f"IoU {iou / 100}", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
+        figure.legend(loc="outside right upper")
+
+
+def plot_heading_errors(path: Path, runs: Mapping[str, Scores]) -> None:
+    """The first bin holds the right bows."""
+    errors = {name: found for name, scores in runs.items() if len(found := scores.heading_errors())}
+    with _figure(path) as figure:
+        axes = figure.subplots()
+        axes.set(xlabel="heading error, degrees", ylabel="ships found")
+        if errors:
+            axes.hist(list(errors.values()), list(range(0, 181, BOW_TOLERANCE_DEG)), label=list(errors))
+            axes.legend()
+        else:
+            axes.set_title("No model here predicts a heading that can be judged")

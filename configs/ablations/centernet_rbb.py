@@ -1,0 +1,7 @@
+# The paper's baseline: an angle branch, a round Gaussian and one supervised cell per ship.
+_base_ = "dense.py"
+
+model = dict(
+    bbox_head=dict(coding="angle", loss_weights=None),
+    train_cfg=dict(assigner=dict(rotated=False, sigma_ratios=None, dense_ratios=None)),
+)

@@ -1,0 +1,3 @@
+_base_ = "../../_base_/runtime.py"
+
+needs_compiled_ops = True

@@ -1,0 +1,121 @@
+"""Every shipped config builds, trains for a step and predicts; every CHPDet config also exports."""
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from helpers import CONFIGS, needs_ops, write_image
+from mmengine.dataset import pseudo_collate
+from mmrotate.registry import RUNNERS
+from PIL import Image
+from test_labels import FORMATS, HRSC_XML
+
+from chpdet_plugin.commands.export import write_onnx
+from chpdet_plugin.engine import preflight
+from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.loops import tile_model
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.scenes.model_card import ModelCard
+from chpdet_plugin.scenes.onnx_model import load_onnx
+from chpdet_plugin.scenes.raster import RasterScene
+
+SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
+BASELINES = [name for name in SHIPPED if name.startswith("baselines")]
+
+
+@pytest.fixture(scope="module")
+def roots(harbours, tmp_path_factory):
+    """A tiny dataset in each real format, by dataset type."""
+    hrsc, ucas = tmp_path_factory.mktemp("hrsc"), tmp_path_factory.mktemp("ucas")
+    write_image(hrsc / "1.bmp").with_suffix(".xml").write_text(HRSC_XML)
+    write_image(ucas / "PLANE" / "P0001.png").with_suffix(".txt").write_text(FORMATS["ucas_aod"][0])
+    own = tmp_path_factory.mktemp("own")
+    write_image(own / "a.jpg").with_suffix(".xml").write_text(FORMATS["labelimg2"][0].replace("ship", "aircraft"))
+    return dict(FGSD2021Dataset=harbours / "test", HRSC2016Dataset=hrsc, UCASAODDataset=ucas, LabelImg2Dataset=own)
+
+
+def stepped_runner(name, root_of, tmp_path):
+    """A runner after one training step on two small crops, and that step's losses."""
+    cfg = load_config(CONFIGS / name)
+    cfg.merge_from_dict(dict(work_dir=str(tmp_path), log_level="ERROR", load_from=None))
+    for loader in (cfg.train_dataloader, cfg.test_dataloader):
+        loader.dataset.update(data_root=str(root_of(loader.dataset.type)), split="")
+        loader.num_workers = 0
+    cfg.train_dataloader.dataset.pipeline[1].update(size_px=128, near_ship=1)
+    runner = RUNNERS.build(cfg)
+    dataset = runner.train_dataloader.dataset
+    preflight.require_consistent(cfg, dataset, training=True)
+    if cfg.model.type != "CHPDet":  # MMRotate's heads need their own start; the backbone would download
+        runner.model.backbone.pretrained, runner.model.backbone.init_cfg = False, None
+        runner.model.init_weights()
+    optimiser = runner.build_optim_wrapper(runner.optim_wrapper)
+    before = [parameter.clone() for parameter in list(runner.model.parameters())[-8:]]
+    losses = runner.model.train().train_step(pseudo_collate([dataset[0], dataset[len(dataset) - 1]]), optimiser)
+    assert losses["loss"] > 0 and all(loss.isfinite() for loss in losses.values())
+    assert not all(map(torch.equal, before, list(runner.model.parameters())[-8:]))
+    runner.model.eval()
+    return runner
+
+
+def tile_of(runner, size):
+    record = runner.train_dataloader.dataset.get_data_info(0)
+    with RasterScene(record["img_path"]) as scene:
+        return np.asarray(Image.fromarray(scene.read()).resize(size))
+
+
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in BASELINES])
+def test_a_chpdet_config_trains_predicts_and_exports(name, roots, tmp_path):
+    runner = stepped_runner(name, roots.get, tmp_path)
+    for module in runner.model.modules():  # with statistics of its own, an untrained network still tells cells apart
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.train().momentum = 1
+    tile, loop = tile_of(runner, (384, 128)), runner.test_loop
+    runner.model.test_cfg.update(score_thr=1e-4, max_per_img=20)
+    predict = tile_model(runner.model, loop.classes, loop.settings).predict
+    predict(tile, 0)
+    runner.model.eval()
+    expected = predict(tile, 0)
+    assert len(expected) == 20 and np.isfinite(expected.boxes).all()
+
+    write_onnx(runner.model, ModelCard(list(loop.classes), [True], loop.settings, 20), tmp_path / "model.onnx")
+    assert {node.domain for node in onnx.load(tmp_path / "model.onnx").graph.node} == {""}
+    exported = load_onnx(tmp_path / "model.onnx", 1)[0](tile, 0)
+    (tmp_path / "model.onnx").unlink()
+    assert np.sort(exported.scores) == pytest.approx(np.sort(expected.scores), abs=1e-3)
+    nearest = np.abs(expected.boxes[:, None] - exported.boxes).max(axis=2).min(axis=1)
+    assert (nearest < 0.05).sum() >= 18  # peaks that tie for last place may swap
+
+
+@pytest.mark.parametrize("name", BASELINES)
+@needs_ops
+def test_a_baseline_trains_and_predicts(name, roots, tmp_path):
+    if "rtmdet" in name and not torch.cuda.is_available():
+        pytest.skip("MMRotate's rotated IoU loss, which RTMDet-R trains with, is CUDA-only")
+    runner = stepped_runner(name, roots.get, tmp_path)
+    settings = runner.model.test_cfg.get("rcnn", runner.model.test_cfg)
+    settings.update(score_thr=0, nms_pre=20, max_per_img=5)
+    if "rpn" in runner.model.test_cfg:
+        runner.model.test_cfg.rpn.max_per_img = 20
+    found = tile_model(runner.model, runner.test_loop.classes, runner.test_loop.settings).predict(
+        tile_of(runner, (128, 128)), 0
+    )
+    assert len(found) == 5 and np.isfinite(found.boxes).all()
+    assert not found.boxes[:, 5].any()
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_without_the_ops_a_baseline_stops_at_once(name, monkeypatch):
+    monkeypatch.setattr(preflight, "has_compiled_ops", lambda: False)
+    with pytest.raises(ChpdetError, match="chpdet build-ops"):
+        RUNNERS.build(load_config(CONFIGS / name))
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "objects"), [("chpdet_fgsd.py", "FGSD2021/scene", 3), ("chpdet_ucas_aod.py", "UCAS_AOD", 69)]
+)
+def test_the_papers_configs_on_the_real_files(real_data, tmp_path, name, folder, objects):
+    runner = stepped_runner(name, lambda _: real_data(folder), tmp_path)
+    dataset, loop = runner.test_dataloader.dataset, runner.test_loop
+    assert sum(len(dataset[index]["data_samples"].gt_instances) for index in range(len(dataset))) == objects
+    runner.model.test_cfg.update(score_thr=0)
+    assert len(tile_model(runner.model, loop.classes, loop.settings).predict(tile_of(runner, (256, 256)), 0)) == 100

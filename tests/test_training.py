@@ -1,0 +1,160 @@
+"""Training and testing as users start them."""
+
+import os
+import re
+import subprocess
+import time
+
+import pytest
+import torch
+from helpers import CONFIGS, SCRIPTS, clean_environment, free_port, labelimg2_xml, run_mim, run_script
+from mmrotate.registry import RUNNERS
+
+from chpdet_plugin import Detector
+from chpdet_plugin.engine.checkpoint import read_checkpoint
+from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.errors import ChpdetError
+
+DEMO = CONFIGS / "chpdet_demo.py"
+TINY = ["train_dataloader.sampler.crops_per_epoch=16", "train_dataloader.batch_size=2", "train_cfg.max_epochs=1"]
+
+
+def mmrotate_script(name):
+    import mmrotate
+
+    return os.path.join(os.path.dirname(mmrotate.__file__), ".mim", "tools", name)
+
+
+def figure(log, name):
+    return float(re.findall(rf"ships/{name}: ([\d.]+)", log)[-1])
+
+
+@pytest.fixture
+def runner_for(harbours, tmp_path, monkeypatch):
+    monkeypatch.setenv("CHPDET_DATA", str(harbours.parent))
+    return lambda *options: RUNNERS.build(
+        load_config(DEMO, [f"work_dir={tmp_path}", "log_level=ERROR", *TINY, *options])
+    )
+
+
+def test_mim_trains_then_tests_and_draws_and_two_ranks_score_the_same(trained, harbours, tmp_path):
+    place, checkpoint = dict(cwd=tmp_path, data=harbours.parent), trained / "epoch_2.pth"
+    assert torch.load(checkpoint, weights_only=True)["meta"]["chpdet"]["format_version"] == 1
+    log = run_mim("test", DEMO, "--checkpoint", checkpoint, "--show-dir", "shown", **place)
+    assert figure(log, "mAP50") > 20
+    assert len(list((tmp_path / "shown").glob("*.jpg"))) == 2
+    ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
+    shared = run_script(
+        "torchrun", *ranks, mmrotate_script("test.py"), DEMO, checkpoint, "--launcher", "pytorch", **place
+    )
+    assert figure(shared, "mAP50_95") == pytest.approx(figure(log, "mAP50_95"), abs=0.01)
+
+
+def test_a_killed_run_resumes_where_it_stopped(harbours, tmp_path, runner_for):
+    command = [SCRIPTS / "python", mmrotate_script("train.py"), DEMO, "--work-dir", tmp_path, "--cfg-options", *TINY]
+    env = clean_environment(harbours.parent, TMPDIR=str(tmp_path))
+    with subprocess.Popen([*command, "train_cfg.max_epochs=50"], env=env, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None and not (tmp_path / "epoch_2.pth").exists():
+            time.sleep(0.02)
+        process.kill()
+    done = read_checkpoint((tmp_path / "last_checkpoint").read_text())["meta"]["epoch"]
+    runner = runner_for("resume=True", "load_from=bundled", f"train_cfg.max_epochs={done + 1}")
+    runner.train()
+    steps = {int(state["step"]) for state in runner.optim_wrapper.optimizer.state.values() if "exp_avg" in state}
+    assert steps == {runner.iter} == {8 * (done + 1)}
+    assert 0 <= runner.test()["ships/mAP50"] <= 100
+
+
+def open_sea_copy(harbours, root):
+    """Mostly scenes without ships, so that a rank often has none."""
+    (root / "demo" / "train").mkdir(parents=True)
+    (root / "demo" / "test").symlink_to(harbours / "test")
+    for index, image in enumerate(sorted((harbours / "train").glob("*.jpg"))):
+        copy = root / "demo" / "train" / image.name
+        copy.symlink_to(image)
+        copy.with_suffix(".xml").write_text(labelimg2_xml([("Per", 300, 300, 40, 270, 0)] * (index == 0), (1024, 1024)))
+    return root
+
+
+def test_two_gloo_ranks_train_through_mim_also_without_ships(harbours, tmp_path):
+    launch = ["--launcher", "pytorch", "--gpus", "2", "--port", free_port()]
+    options = ["--cfg-options", *TINY, "train_dataloader.batch_size=1"]
+    log = run_mim("train", DEMO, *launch, *options, cwd=tmp_path, data=open_sea_copy(harbours, tmp_path))
+    checkpoint = read_checkpoint(tmp_path / "work_dirs/chpdet_demo/epoch_1.pth")
+    assert "Distributed training: True" in log and checkpoint["meta"]["iter"] == 8
+    assert all(weights.isfinite().all() for weights in checkpoint["state_dict"].values())
+
+
+def test_two_ranks_train_in_slurms_environment(harbours, tmp_path):
+    command = [SCRIPTS / "python", mmrotate_script("train.py"), DEMO, "--launcher", "slurm", "--work-dir", tmp_path]
+    job = dict(SLURM_NTASKS="2", SLURM_NODELIST="localhost", MASTER_ADDR="127.0.0.1", MASTER_PORT=free_port())
+    environments = [clean_environment(harbours.parent, SLURM_PROCID=rank, SLURM_LOCALID=rank, **job) for rank in "01"]
+    ranks = [
+        subprocess.Popen([*command, "--cfg-options", *TINY], env=env, stdout=subprocess.DEVNULL) for env in environments
+    ]
+    assert [rank.wait(600) for rank in ranks] == [0, 0]
+    assert read_checkpoint(tmp_path / "epoch_1.pth")["meta"]["iter"] == 4
+
+
+def test_a_missing_dataset_is_one_message_through_mim(tmp_path):
+    log = run_mim("train", CONFIGS / "chpdet_fgsd.py", cwd=tmp_path, data=tmp_path, status=1)
+    assert f"error: no dataset at {tmp_path}/FGSD2021" in log
+    assert "chpdet_plugin/datasets" not in log  # mim adds a traceback of its own, but none is ours
+
+
+class Payload:
+    def __init__(self, marker):
+        self.marker = marker
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.marker),)
+
+
+def test_no_checkpoint_can_run_code(trained, runner_for, tmp_path):
+    marker, path = tmp_path / "ran", tmp_path / "hostile.pth"
+    good = read_checkpoint(trained / "epoch_2.pth")
+    torch.save(good | dict(extra=Payload(marker)), path)
+    for attempt in (
+        runner_for(f"load_from={path}").test,
+        runner_for(f"load_from={path}", "resume=True").train,
+        lambda: Detector(path),
+    ):
+        with pytest.raises(ChpdetError, match="could run code"):
+            attempt()
+
+    good["meta"]["config"] = f"import os; os.mkdir({str(marker)!r})"
+    good["meta"]["chpdet"]["model"]["neck"] = dict(type="os.mkdir", path=str(marker))
+    torch.save(good, path)
+    runner_for("train_cfg.max_epochs=2").resume(str(path))
+    with pytest.raises(ChpdetError, match=r"asks for 'os\.mkdir'"):
+        Detector(path)
+    assert not marker.exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["model.bbox_head.num_classes=3"], "num_classes=3, but the dataset has 4"),
+        (["scene.gsd_m=1"], r"set scene\.gsd_m=0\.50"),
+        (["scene.scale=0.5"], "SceneCrop trains at scale=0.25"),
+    ],
+)
+def test_a_config_at_odds_with_itself_stops_before_training(runner_for, options, cause):
+    with pytest.raises(ChpdetError, match=cause):
+        runner_for(*options).train()
+
+
+def test_testing_needs_weights_that_fit(runner_for):
+    with pytest.raises(ChpdetError, match="pass --checkpoint"):
+        runner_for().test()
+    with pytest.raises(ChpdetError, match="does not fit this model"):
+        runner_for("load_from=bundled").test()
+
+
+def test_amp_trains_on_a_gpu_and_says_that_it_needs_one(runner_for):
+    if torch.cuda.is_available():
+        model = runner_for("optim_wrapper.type=AmpOptimWrapper").train()
+        assert all(parameter.isfinite().all() for parameter in model.parameters())
+    else:
+        with pytest.raises(ChpdetError, match="needs a GPU"):
+            runner_for("optim_wrapper.type=AmpOptimWrapper")
