@@ -19,7 +19,7 @@ def training_stack(purpose: str) -> Iterator[None]:
         yield
     except ImportError as error:
         if "libGL" in str(error) or "libglib" in str(error):
-            remedy = "OpenCV needs two system libraries: `apt-get install libgl1 libglib2.0-0`"
+            remedy = "on a server, run `pip install --force-reinstall --no-deps opencv-python-headless`"
         else:
             remedy = 'in the checkout, run `pip install ".[train]"`'
         raise ChpdetError(f"{purpose} needs the training stack ({error}); {remedy}") from None

@@ -71,7 +71,9 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert float(later["mAP50"]) == pytest.approx(
         np.mean([float(v) for k, v in later.items() if k.startswith("AP50") and v]), abs=0.01
     )
-    assert float(earlier["gain over first high"]) < float(later["gain over first low"]) == 0
+    gain = float(earlier["mAP50"]) - float(later["mAP50"])
+    assert float(earlier["gain over first low"]) - 0.02 <= gain <= float(earlier["gain over first high"]) + 0.02
+    assert later["gain over first low"] == later["gain over first high"] == "0.0"
     assert {"compare.md", "precision_recall.png", "heading_errors.png", "scenes.jpg"} < {
         p.name for p in (tmp_path / "table").iterdir()
     }
@@ -151,7 +153,8 @@ def test_the_bridge_is_light_and_stands_in_for_missing_ops(tmp_path, monkeypatch
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     script = (
         "import sys; print(sorted(name for name in sys.modules if name.startswith(('chpdet', 'numpy', 'torch'))));"
-        "from importlib.metadata import distribution; print(distribution('mmrotate').name); from mmcv import _ext; _ext.nms()"
+        "from importlib.metadata import distribution; print(distribution('mmrotate').name);"
+        "from mmcv import _ext; _ext.nms()"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.splitlines() == ["['chpdet_plugin', 'chpdet_plugin.bridge']", "onedl-mmrotate"]

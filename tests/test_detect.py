@@ -15,7 +15,10 @@ from chpdet_plugin.cli import main
 from chpdet_plugin.scenes.launch import Launch
 
 SHIP = box(100, 60, 80, 20, 180)
-HEADER = "image,label,score,cx_px,cy_px,length_px,beam_px,bow_x_px,bow_y_px,heading_deg,length_m,beam_m,lon,lat,true_heading_deg"
+HEADER = (
+    "image,label,score,cx_px,cy_px,length_px,beam_px,bow_x_px,bow_y_px,"
+    "heading_deg,length_m,beam_m,lon,lat,true_heading_deg"
+)
 
 
 @pytest.fixture
@@ -171,7 +174,8 @@ def test_ranks_together_give_the_files_of_one_process(harbours, tmp_path):
 
 def test_detect_imports_no_torch_and_other_commands_say_how_to_get_it(harbours, tmp_path):
     script = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'mmengine', 'mmcv', 'mmdet', 'mmrotate', 'cv2', 'onnx']));"
+        "import sys;"
+        "sys.modules.update(dict.fromkeys(['torch', 'mmengine', 'mmcv', 'mmdet', 'mmrotate', 'cv2', 'onnx']));"
         "from chpdet_plugin.cli import main; print(main(['detect', sys.argv[1], '--out', 'out']), main(['demo']))"
     )
     done = subprocess.run(

@@ -54,7 +54,8 @@ def test_onnxruntime_alone_runs_the_bundled_model(harbours):
     boxes, scores, _ = session.run(None, {"image": pixels[None]})
     best = Detector().detect(pixels, gsd=card["model_gsd_m"], score_thr=0.1)[0]
     assert boxes[scores.argmax(), :4] == pytest.approx(best.box[:4], abs=0.01)
-    assert session.run(None, {"image": np.zeros((1, 32, 32, 3), np.uint8)})[0].shape == (0, 6)
+    nothing = {"image": np.zeros((1, 32, 32, 3), np.uint8), "min_score": np.array(0.5, np.float32)}
+    assert session.run(None, nothing)[0].shape == (0, 6)
 
 
 def test_files_from_a_newer_release_are_refused(tmp_path):

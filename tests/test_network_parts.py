@@ -7,7 +7,7 @@ from torchvision.ops import deform_conv2d
 from chpdet_plugin.engine.muon import MuonAdamW, orthogonalised
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.models import backbone
-from chpdet_plugin.models.deform import deform_by_sampling
+from chpdet_plugin.models.deform import deform_by_lookup
 from chpdet_plugin.models.oim import OIMNeck, rotated_filters
 
 
@@ -36,11 +36,11 @@ def test_the_oim_matches_mmrotates_orconv_and_pooling():
     assert torch.allclose(ours(features), RotationInvariantPooling(32, 8)(theirs(features)), atol=1e-5)
 
 
-def test_the_exported_deformable_convolution_matches_torchvision():
+def test_the_looked_up_deformable_convolution_matches_torchvision():
     features, weight = torch.randn(2, 5, 7, 9), torch.randn(4, 5, 3, 3)
     offsets, mask = 2 * torch.randn(2, 18, 7, 9), torch.rand(2, 9, 7, 9)
     expected = deform_conv2d(features, offsets, weight, padding=(1, 1), mask=mask)
-    assert torch.allclose(deform_by_sampling(features, offsets, mask, weight), expected, atol=1e-4)
+    assert torch.allclose(deform_by_lookup(features, offsets, mask, weight), expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("deform", [True, False])

@@ -163,7 +163,8 @@ def test_no_input_reaches_the_network_or_another_file(tmp_path, painted_model, o
     url, requests = own_server
 
     def vrt(source):
-        band = f'<VRTRasterBand dataType="Byte"><SimpleSource><SourceFilename>{source}</SourceFilename></SimpleSource></VRTRasterBand>'
+        pixels = f"<SimpleSource><SourceFilename>{source}</SourceFilename></SimpleSource>"
+        band = f'<VRTRasterBand dataType="Byte">{pixels}</VRTRasterBand>'
         return f'<VRTDataset rasterXSize="150" rasterYSize="101">{band * 3}</VRTDataset>'
 
     image = write_tiff(tmp_path / "a.tif", PIXELS)

@@ -5,7 +5,7 @@ from pathlib import Path
 from mmrotate.registry import RUNNERS
 
 from chpdet_plugin.datasets.synthetic import write_harbours
-from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.files import CONFIGS
 
 
@@ -18,7 +18,8 @@ def run_demo(folder: Path, options: list[str]) -> tuple[dict[str, float], Path]:
     cfg.merge_from_dict(dict(work_dir=str(folder / "run"), val_cfg=None, val_dataloader=None, val_evaluator=None))
     cfg.default_hooks.visualization.update(draw=True, test_out_dir=str(folder / "pictures"))
     cfg.log_level = "WARNING"  # else MMEngine prints hundreds of lines before the first step
-    runner = RUNNERS.build(cfg)
+    with blamed_on("chpdet_demo.py with these options"):
+        runner = RUNNERS.build(cfg)
     runner.logger.setLevel("INFO")
     runner.logger.handlers[0].setLevel("INFO")
     runner.train()

@@ -19,10 +19,10 @@ from chpdet_plugin.scenes.search import TileModel, find_candidates, resize_matri
 from chpdet_plugin.scenes.settings import SceneSettings
 
 
-def tile_batch(pixels: Pixels) -> dict[str, Any]:
+def tile_batch(pixels: Pixels, min_score: float = 0) -> dict[str, Any]:
     """One RGB tile as the BGR batch that a detector's `test_step` takes."""
     shape = pixels.shape[:2]
-    sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0)))
+    sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), min_score=min_score))
     return dict(inputs=[torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)[::-1]))], data_samples=[sample])
 
 
@@ -31,7 +31,7 @@ def tile_model(detector: Any, classes: Sequence[str], settings: SceneSettings) -
 
     @torch.no_grad()
     def predict(pixels: Pixels, min_score: float) -> Detections:
-        return as_detections(detector.test_step(tile_batch(pixels))[0].pred_instances)
+        return as_detections(detector.test_step(tile_batch(pixels, min_score))[0].pred_instances)
 
     test_cfg = getattr(detector, "test_cfg", None) or {}
     return TileModel(predict, classes, settings, test_cfg.get("rcnn", test_cfg).get("max_per_img"))

@@ -52,11 +52,11 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
 
 
 def median_latency_ms(model: TileModel, tile: Pixels, seconds: float = 2) -> float:
-    """From pixels to boxes on the host, after a warm-up. At least five runs."""
+    """From pixels to boxes on the host at the threshold users get, after a warm-up. At least five runs."""
     times: list[float] = []
     while len(times) < 7 or sum(times[2:]) < seconds:
         start = time.perf_counter()
-        model.predict(tile, model.settings.score_floor)
+        model.predict(tile, model.settings.score_thr)
         times.append(time.perf_counter() - start)
     return 1000 * statistics.median(times[2:])
 

@@ -56,7 +56,8 @@ class CHPDet(BaseDetector):
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
         maps = self.extract_feat(batch_inputs)[-1]
         for image, features, sample in zip(batch_inputs, maps, batch_data_samples, strict=True):
-            boxes, scores, labels = self.detect_one(image[None], features[None], image.new_zeros(()))
+            min_score = image.new_tensor(sample.get("min_score", 0))
+            boxes, scores, labels = self.detect_one(image[None], features[None], min_score)
             if rescale and "scale_factor" in sample:  # a stock Resize came before
                 boxes[:, :4] /= boxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)

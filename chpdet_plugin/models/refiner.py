@@ -5,6 +5,8 @@ with the hull lying level, where its edges are plain to see and bow and stern ar
 Boxes here are (B, R, 5+) in input pixels.
 """
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from mmrotate.registry import MODELS
@@ -28,8 +30,15 @@ def sample_windows(maps: Tensor, boxes: Tensor, stride: int, grid: tuple[int, in
     axes = torch.diag(boxes.new_tensor(WINDOW)) * boxes[..., 2:4, None]
     axes = torch.cat([turned(axes, boxes[..., 4:5]), boxes[..., None, :2] - half_size], dim=-2) / half_size
     steps = torch.stack([*torch.meshgrid(along, across, indexing="ij"), along.new_ones(grid)], dim=-1)
-    samples = F.grid_sample(maps, steps.flatten(0, 1) @ axes, align_corners=False)
+    points = F.linear(axes.transpose(-1, -2), steps.flatten(0, 1)).transpose(-1, -2)
+    samples = F.grid_sample(maps, points, align_corners=False)
     return samples.permute(0, 2, 3, 1).reshape(-1, *grid, maps.shape[1]).permute(0, 3, 1, 2)
+
+
+def windows_of(images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    with torch.autocast(boxes.device.type, enabled=False):  # half precision cannot place a sample within a pixel
+        pixels = sample_windows(images.float(), boxes, 1, (4 * GRID[0], 4 * GRID[1]))
+        return pixels, sample_windows(features.float(), boxes, 4, GRID)
 
 
 def moved(boxes: Tensor, steps: Tensor) -> Tensor:
@@ -87,10 +96,10 @@ class HullRefiner(nn.Module):
         self.size_embedding = nn.Linear(2, 2 * channels)
         self.outputs = nn.Sequential(nn.Linear(2 * channels, 2 * channels), nn.ReLU(), nn.Linear(2 * channels, 7))
 
-    def forward(self, images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(self, windows: Sequence[Tensor], boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The moved boxes, the logit that each points the right way, and the logit of its quality."""
-        pixels = self.pixel_stem(sample_windows(images, boxes, 1, (4 * GRID[0], 4 * GRID[1])))
-        hidden = self.trunk(torch.cat([sample_windows(features.float(), boxes, 4, GRID), pixels], dim=1))
+        pixels, features = windows
+        hidden = self.trunk(torch.cat([features, self.pixel_stem(pixels)], dim=1))
         hidden = hidden + self.size_embedding(boxes[..., 2:4].flatten(0, 1).log() - 3.5)
         outputs = self.outputs(hidden).float().reshape(boxes.shape[0], -1, 7)
         steps = 0.2 * outputs[..., :5]
@@ -101,9 +110,10 @@ class HullRefiner(nn.Module):
     def refine(self, images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
         """Final (R, 5) boxes of one image, and their quality from 0 to 1."""
         for _ in range(self.passes):
-            boxes = self(images, features, boxes[None])[0][0]
+            boxes = self(windows_of(images, features, boxes[None]), boxes[None])[0][0]
         both_ends = torch.cat([boxes, reversed_where(boxes, True)])
-        views, forward_logits, quality_logits = self(images, features, both_ends[None])
+        windows = [torch.cat([window, window.flip(2, 3)]) for window in windows_of(images, features, boxes[None])]
+        views, forward_logits, quality_logits = self(windows, both_ends[None])
         views, forward_logits = views.reshape(2, -1, 5), forward_logits.reshape(2, -1)
         boxes = (views[0] + views[1] - boxes.new_tensor([0, 0, 0, 0, torch.pi])) / 2
         quality = quality_logits.reshape(2, -1).sigmoid().mean(0)
@@ -119,7 +129,7 @@ class HullRefiner(nn.Module):
         near = closeness > MATCH_SIMILARITY
         matched = near & (truth[..., 6] > 0) & (turn.cos().abs() > 0.7)
 
-        refined, forward_logits, quality_logits = self(images, features, boxes)
+        refined, forward_logits, quality_logits = self(windows_of(images, features, boxes), boxes)
         slenderness = (truth[..., 2] / truth[..., 3]).clamp(2, 10)
         skew = (refined[..., 4] - truth[..., 4]).sin().abs() * slenderness / 2
         error = box_error(refined[..., :2], refined[..., 2:4].log(), truth) + skew

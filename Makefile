@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+
+.PHONY: setup demo test test-slow lint ops
+
+setup: $(READY)
+
+$(READY): pyproject.toml setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -e ".[train,dev]"
+# MMCV asks for the desktop OpenCV, which needs libGL. Servers lack that.
+	$(BIN)/python -c "import cv2" || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
+	touch $@
+
+demo: $(READY)
+	$(BIN)/chpdet demo
+
+test: $(READY)
+	$(BIN)/pytest
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+ops: $(READY)
+	$(BIN)/chpdet build-ops
