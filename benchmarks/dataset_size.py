@@ -38,7 +38,9 @@ def main() -> None:
             link_copies(Path(scratch, "HRSC2016"), copies)
             os.environ["CHPDET_DATA"] = scratch
             rows.append([f"start-up, {copies}x", *measure([sys.executable, "-c", START_UP])])
-            rows.append([f"chpdet check, {copies}x", *measure([*CHPDET, "check", CONFIG, "--out", Path(scratch, "out")])])
+            rows.append(
+                [f"chpdet check, {copies}x", *measure([*CHPDET, "check", CONFIG, "--out", Path(scratch, "out")])]
+            )
     print(markdown_table(["HRSC2016", "seconds", "peak MB"], rows))
 
 

@@ -29,7 +29,9 @@ def export_peer(path: Path, side: int) -> Path:
 
     model = OBBModel("yolo26n-obb.yaml", nc=1, verbose=False).eval().fuse(verbose=False)
     model.model[-1].export, model.model[-1].format = True, "onnx"
-    torch.onnx.export(model, (torch.zeros(1, 3, side, side),), path, input_names=["image"], opset_version=18, dynamo=False)
+    torch.onnx.export(
+        model, (torch.zeros(1, 3, side, side),), path, input_names=["image"], opset_version=18, dynamo=False
+    )
     return path
 
 
@@ -55,17 +57,27 @@ def main() -> None:
         ms["YOLO26n-obb network, 1024 px"] = network_ms(peer, {"image": np.random.rand(1, 3, 1024, 1024).astype("f4")})
         tile = ArrayScene(mosaic(images[:12], columns=3)[0][:2560, :2560]).read((1024, 1024))
         threshold = np.array(detector.card.scene.score_thr, "f4")
-        ms["nano network and decoder, 1024 px"] = network_ms(BUNDLED_ONNX, {"image": tile[None], "min_score": threshold})
+        ms["nano network and decoder, 1024 px"] = network_ms(
+            BUNDLED_ONNX, {"image": tile[None], "min_score": threshold}
+        )
         for name, arguments, count in (
             ("chpdet detect val --no-draw, per image", [folder, "--no-draw"], len(images)),
             ("chpdet detect val, with pictures, per image", [folder], len(images)),
             ("chpdet detect, one image with start-up", [images[0]], 1),
         ):
-            runs = [measure([*CHPDET, "detect", *arguments, "--out", tempfile.mkdtemp(dir=scratch)])[0] for _ in range(3)]
+            runs = [
+                measure([*CHPDET, "detect", *arguments, "--out", tempfile.mkdtemp(dir=scratch)])[0] for _ in range(3)
+            ]
             ms[name] = 1000 * statistics.median(runs) / count
-    ms["Detector.detect in a loop, per image"] = 1000 * timeit.timeit(lambda: list(map(detector.detect, images)), number=1) / len(images)
+    ms["Detector.detect in a loop, per image"] = (
+        1000 * timeit.timeit(lambda: list(map(detector.detect, images)), number=1) / len(images)
+    )
     peer_ms = next(iter(ms.values()))
-    print(markdown_table([f"{usable_cores()} cores", "ms", "peer / this"], [[k, v, f"{peer_ms / v:.2f}"] for k, v in ms.items()]))
+    print(
+        markdown_table(
+            [f"{usable_cores()} cores", "ms", "peer / this"], [[k, v, f"{peer_ms / v:.2f}"] for k, v in ms.items()]
+        )
+    )
 
 
 if __name__ == "__main__":

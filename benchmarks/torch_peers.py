@@ -49,7 +49,10 @@ def main() -> None:
     models = {name: build(config) for name, config in DETECTORS.items()}
     rounds = [{name: median_latency_ms(model, tile) for name, model in models.items()} for _ in range(3)]
     ms = {name: statistics.median(times[name] for times in rounds) for name in models}
-    rows = [[name, time, f"{ms['S2A-Net R50'] / time:.2f}", f"{ms['RTMDet-R-tiny'] / time:.2f}"] for name, time in ms.items()]
+    rows = [
+        [name, time, f"{ms['S2A-Net R50'] / time:.2f}", f"{ms['RTMDet-R-tiny'] / time:.2f}"]
+        for name, time in ms.items()
+    ]
     print(markdown_table([f"{torch.get_num_threads()} threads", "ms", "speed / S2A-Net", "speed / RTMDet-R"], rows))
 
 

@@ -38,7 +38,11 @@ def training_step(work_dir: str) -> None:
         for _ in range(STEPS):
             model.train_step(timed(next, data)(batches), optimiser)
     shares = (100 * part.seconds / whole.seconds for part in (data, targets))
-    print("training step: {:.0f} ms, of which data {:.1f} % and targets {:.1f} %".format(1000 * whole.seconds / STEPS, *shares))
+    print(
+        "training step: {:.0f} ms, of which data {:.1f} % and targets {:.1f} %".format(
+            1000 * whole.seconds / STEPS, *shares
+        )
+    )
 
 
 def scoring(scenes: int, ships: int) -> None:

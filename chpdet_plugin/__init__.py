@@ -3,9 +3,9 @@
 # Every interpreter start imports this module for the bridge, so it loads nothing, not even `typing`.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from chpdet_plugin.api import ChpdetError, Detector, Ship
+    from chpdet_plugin.api import ChpdetError, ChpdetWarning, Detector, Ship
 
-__all__ = ["ChpdetError", "Detector", "Ship"]
+__all__ = ["ChpdetError", "ChpdetWarning", "Detector", "Ship"]
 
 
 def __getattr__(name: str) -> object:

@@ -5,9 +5,10 @@ import os
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from numbers import Integral, Real
 from pathlib import Path
 
-from numpy import ndarray
+import numpy as np
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
 from chpdet_plugin.files import BUNDLED_ONNX
@@ -17,7 +18,7 @@ from chpdet_plugin.scenes.scene import ArrayScene, Scene, Size, check_size
 from chpdet_plugin.scenes.search import Progress, TileModel, find_candidates, resize_matrix, select_ships
 from chpdet_plugin.scenes.ships import Ship, describe_ships
 
-__all__ = ["ChpdetError", "Detector", "Ship"]
+__all__ = ["ChpdetError", "ChpdetWarning", "Detector", "Ship"]
 
 MAX_ENLARGEMENT = 3  # beyond this a hull is a few blurred pixels wide, and enlarging adds nothing
 
@@ -48,7 +49,7 @@ class Detector:
 
     def detect(
         self,
-        image: str | os.PathLike[str] | ndarray,
+        image: str | os.PathLike[str] | np.ndarray,
         *,
         gsd: float | None = None,
         score_thr: float | None = None,
@@ -63,7 +64,8 @@ class Detector:
             score_thr: The lowest score to keep; by default, the model's own.
             bands: One band, or red, green and blue, counted from 1.
         """
-        if isinstance(image, ndarray):
+        check_options(gsd, score_thr, bands)
+        if isinstance(image, np.ndarray):
             return self.detect_scene(ArrayScene(image, bands), gsd, score_thr)
         if not isinstance(image, str | os.PathLike):
             raise ChpdetError(f"cannot search a {type(image).__name__}; pass a path or a NumPy array")
@@ -74,7 +76,6 @@ class Detector:
         self, scene: Scene, gsd: float | None = None, score_thr: float | None = None, progress: Progress | None = None
     ) -> list[Ship]:
         """As `detect`, for an open scene, calling `progress(done, total)` after each tile."""
-        check_options(gsd, score_thr)
         card, size = self.card, self._model_size(scene, gsd)
         score_thr = card.scene.score_thr if score_thr is None else score_thr
         settings = replace(card.scene, score_floor=score_thr)
@@ -108,8 +109,12 @@ class Detector:
         return size
 
 
-def check_options(gsd: float | None, score_thr: float | None) -> None:
-    if gsd is not None and not 0 < gsd < math.inf:
-        raise ChpdetError(f"gsd is {gsd}; give the metres per pixel as a positive number")
-    if score_thr is not None and not 0 <= score_thr <= 1:
-        raise ChpdetError(f"the score threshold is {score_thr}; give a number from 0 to 1")
+def check_options(gsd: float | None, score_thr: float | None, bands: Sequence[int] | None = None) -> None:
+    if gsd is not None and not (isinstance(gsd, Real) and 0 < float(gsd) < math.inf):
+        raise ChpdetError(f"gsd is {gsd!r}; give the metres per pixel as one positive number")
+    if score_thr is not None and not (isinstance(score_thr, Real) and 0 <= float(score_thr) <= 1):
+        raise ChpdetError(f"the score threshold is {score_thr!r}; give a number from 0 to 1")
+    if bands is not None and not (
+        np.shape(bands) in ((1,), (3,)) and all(isinstance(band, Integral) and band >= 1 for band in bands)
+    ):
+        raise ChpdetError(f"bands is {bands!r}; list one band, or red, green and blue, counted from 1")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning, describe_os_error, training_stack
 
 OK, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 
@@ -21,9 +21,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         except ChpdetError as error:
             _say(f"error: {error}")
         except OSError as error:
-            _say(
-                f"error: {error.filename2 or error.filename or args.command}: {error.strerror or error}; check the path"
-            )
+            _say(f"error: {describe_os_error(error)}")
         except KeyboardInterrupt:
             _say("interrupted" + ("; run the same command again to resume" if args.command == "detect" else ""))
             return INTERRUPTED

@@ -12,6 +12,11 @@ class ChpdetWarning(UserWarning):
     """The run goes on, but its result may not be what the user expects."""
 
 
+def describe_os_error(error: OSError) -> str:
+    path = error.filename2 or error.filename
+    return f"{path}: {error.strerror}; check the path and its permissions" if path else str(error)
+
+
 @contextmanager
 def training_stack(purpose: str) -> Iterator[None]:
     """Wraps imports that only the `train` extra provides."""

@@ -2,11 +2,13 @@
 
 import csv
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 PACKAGE = Path(__file__).parent
 BUNDLED_ONNX = PACKAGE / "weights" / "nano_hrsc.onnx"
@@ -54,3 +56,8 @@ def file_digest(path: Path) -> str:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """Our own state, or nothing if there is none yet."""
+    return json.loads(path.read_bytes()) if path.exists() else {}

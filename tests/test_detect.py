@@ -94,7 +94,7 @@ def test_one_bad_file_does_not_cost_the_others(scene, painted_model, tmp_path, c
     (tmp_path / "empty").mkdir()
     assert detect("bad.jpg", "gone.png", "empty", scene("a.png")) == 1
     messages = capsys.readouterr().err
-    assert all(cause in messages for cause in ("bad.jpg: is not a whole", "gone.png: no such file", "empty: holds no"))
+    assert all(cause in messages for cause in ("bad.jpg: is not a whole", "gone.png: is not a file", "empty: holds no"))
     assert [row["image"] for row in read_table("out/detections.csv")] == ["a.png"]
 
 
@@ -117,6 +117,38 @@ def test_an_interrupted_run_resumes_and_only_changes_are_redone(scene, monkeypat
     assert [row["cx_px"] for row in read_table("out/detections.csv")] == ["100.0", "70.0", "100.0"]
     assert (detect(*names, "--score-thr", "0.1"), len(searched)) == (0, 8)
     assert json.loads((tmp_path / "out/detections.settings.json").read_text())["format_version"] == 1
+
+
+def test_a_later_batch_never_takes_an_earlier_images_names(scene, painted_model, tmp_path):
+    for name in (scene("a/s.png"), scene("b/s.png", box(70, 60, 80, 20, 0))):
+        detect(name, "--labels", "labelimg2")
+    dataset = DATASETS.build(dict(type="LabelImg2Dataset", data_root="out/labelimg2", classes="ship"))
+    records = map(dataset.get_data_info, range(len(dataset)))
+    centres = {os.path.realpath(record["img_path"]): record["instances"][0]["bbox"][0] for record in records}
+    assert centres == {str(tmp_path / "a/s.png"): 100, str(tmp_path / "b/s.png"): 70}
+
+
+def test_a_typo_keeps_the_table_and_a_new_search_removes_the_old_picture(scene, painted_model):
+    detect(scene("a.png"))
+    assert (detect("typo.png"), detect("a.png", "--bands", "1", "2")) == (1, 2)
+    assert len(read_table("out/detections.csv")) == 1
+    detect("a.png", "--score-thr", "0.99", "--no-draw")
+    assert read_table("out/detections.csv") == [] and not os.path.exists("out/a.ships.jpg")
+
+
+def test_an_output_that_cannot_be_written_costs_only_its_image(scene, painted_model):
+    os.makedirs("out/a.ships.jpg")
+    assert detect(scene("a.png"), scene("b.png")) == 1
+    assert [row["image"] for row in read_table("out/detections.csv")] == ["b.png"]
+
+
+def test_linked_folders_are_searched_once_and_other_imagery_is_named(scene, painted_model, tmp_path, capsys):
+    scene("elsewhere/a.png")
+    scene("in/b.webp")
+    (tmp_path / "in/link").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "in")
+    assert detect("in") == 1 and "b.webp" in capsys.readouterr().err
+    assert [row["image"] for row in read_table("out/detections.csv")] == ["in/link/a.png"]
 
 
 def test_its_own_outputs_are_not_searched_again(scene, painted_model):

@@ -10,7 +10,7 @@ from pyproj import CRS, Geod, Transformer
 from rasterio.control import GroundControlPoint
 from rasterio.warp import Resampling, reproject
 
-from chpdet_plugin import ChpdetError, Detector
+from chpdet_plugin import ChpdetError, ChpdetWarning, Detector
 from chpdet_plugin.cli import main
 
 GEOD = Geod(ellps="WGS84")
@@ -63,13 +63,21 @@ def test_world_files_and_control_points_georeference_too(tmp_path, painted_model
     pixels = paint_ships((200, 200), [box(100, 50, 80, 16, 0)])
     Image.fromarray(pixels).save(tmp_path / "a.png")
     (tmp_path / "a.pgw").write_text("1\n0\n0\n-1\n499900.5\n6000049.5\n")
-    assert Detector().detect(tmp_path / "a.png")[0].lon is None  # a world file names no CRS
+    with pytest.warns(ChpdetWarning, match="no CRS"):
+        assert Detector().detect(tmp_path / "a.png")[0].lon is None
+    for suffix in (".png", ".pgw"):
+        (tmp_path / f"esri{suffix}").write_bytes((tmp_path / f"a{suffix}").read_bytes())
+    (tmp_path / "esri.prj").write_text(CRS(32631).to_wkt("WKT1_ESRI"))
     (tmp_path / "a.png.aux.xml").write_text(f"<PAMDataset><SRS>{CRS(32631).to_wkt()}</SRS></PAMDataset>")
     points = [
         GroundControlPoint(row, column, 499900 + column, 6000050 - row) for row in (0, 200) for column in (0, 200)
     ]
     expected = Transformer.from_crs(32631, 4326, always_xy=True).transform(500000, 6000000)
-    for path in (tmp_path / "a.png", write_tiff(tmp_path / "b.tif", pixels, gcps=points, crs="EPSG:32631")):
+    for path in (
+        tmp_path / "a.png",
+        tmp_path / "esri.png",
+        write_tiff(tmp_path / "b.tif", pixels, gcps=points, crs="EPSG:32631"),
+    ):
         (ship,) = Detector().detect(path)
         assert (ship.lon, ship.lat) == pytest.approx(expected, abs=2e-6)
 

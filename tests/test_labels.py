@@ -78,7 +78,7 @@ def test_a_declared_encoding_is_honoured(read, encoding):
         ("labelimg2", "4.712389", "270", "looks like degrees"),
         ("labelimg2", "<name>ship</name>", "", "no class name"),
         ("hrsc", "<mbox_h>20</mbox_h>", "", "<mbox_h> is missing"),
-        ("ucas_aod", "\t60\t20", "", "line 1: has 11 numbers"),
+        ("ucas_aod", "\t60\t20", "", "line 1: has 11 fields"),
         ("dota", "130 70 130 90", "130 90 130 70", "line 3: its corners cross over"),
         ("yolo", "0 0.35", "3 0.35", "class index 3"),
         ("yolo", "0.65", "130", "look like pixels"),

@@ -62,6 +62,20 @@ def test_eleven_bit_bands_with_a_border_get_one_stretch(tmp_path, monkeypatch, p
     assert [(round(ship.cx_px), round(ship.cy_px)) for ship in Detector().detect(path)] == [(120, 70)]
 
 
+@pytest.mark.parametrize(("dtype", "fill"), [("int16", -9999), ("uint16", 65535), ("float32", np.finfo("f4").min)])
+def test_an_undeclared_fill_does_not_flatten_the_stretch(tmp_path, dtype, fill):
+    values = PIXELS.astype(dtype) * 8
+    values[:, 290:] = fill
+    for pixels in (read(write_tiff(tmp_path / "a.tif", values)), ArrayScene(values).read()):
+        assert pixels[0, 0].tolist() == [1, 21, 53] and pixels[:, 290:].max() == 0
+
+
+def test_near_infrared_tagged_as_alpha_hides_nothing_and_four_bits_are_stretched(tmp_path):
+    infrared = (PIXELS[..., 1] > 100) * np.uint8(140)
+    assert np.array_equal(read(write_tiff(tmp_path / "a.tif", np.dstack([PIXELS, infrared]))), PIXELS)
+    assert read(write_tiff(tmp_path / "b.tif", PIXELS[..., 1] // 16, nbits=4))[70, 120, 0] == 255
+
+
 def test_open_sea_stays_dark_round_one_small_ship():
     sea = np.random.default_rng(0).integers(195, 205, (1000, 1000), dtype=np.uint16)
     sea[500:505, 500:530] = 1500

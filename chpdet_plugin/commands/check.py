@@ -78,7 +78,8 @@ def _objects(records: Records) -> Records:
 
 def _find_leaks(records: dict[str, Records], faults: Faults) -> None:
     """Images in two splits, under any name. Only files of equal size are read."""
-    by_size, by_content = defaultdict(list), defaultdict(dict[str, Path])
+    by_size = defaultdict(list)
+    by_content: dict[str, dict[str, Path]] = defaultdict(dict)
     for role, scenes in records.items():
         for path in (Path(scene["img_path"]) for scene in scenes):
             by_size[path.stat().st_size].append((role, path))

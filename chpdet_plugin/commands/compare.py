@@ -88,7 +88,7 @@ def _write_tables(rows: dict[str, Row], classes: Sequence[str], out: Path) -> st
     resamples = np.random.default_rng(0).multinomial(scenes, np.full(scenes, 1 / scenes), RESAMPLES).astype(float)
     maps = {name: np.array([row.scores.mean_ap(50, weights=w) for w in resamples]) for name, row in rows.items()}
     reference = next(iter(maps.values()))
-    figures: list[dict[str, float | tuple[float, float]]] = []
+    figures: list[dict[str, object]] = []
     for name, row in rows.items():
         scores = row.scores
         figures.append(

@@ -1,18 +1,22 @@
-"""Turns the paths given to `chpdet detect` into images, each with a name that no other shares."""
+"""Turns the paths given to `chpdet detect` into images, each with an output name that no other shares."""
 
 import hashlib
+import json
 import os
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from chpdet_plugin.files import read_json, write_text
 from chpdet_plugin.labels.base import name_key
 from chpdet_plugin.scenes.raster import IMAGE_SUFFIXES
 from chpdet_plugin.scenes.writers import LABEL_SUFFIXES
 
+STATE_FOLDER = ".chpdet"
 PICTURE_SUFFIX = ".ships.jpg"
 MAX_STEM_BYTES = 200  # file systems allow 255 for the whole name
+OTHER_IMAGERY = (".jp2", ".ntf", ".nitf", ".ecw", ".sid", ".webp")  # listed, so as to fail by name
 
 
 @dataclass(frozen=True)
@@ -23,21 +27,16 @@ class Input:
 
     def fingerprint(self) -> list[object]:
         """Changes when the image or its georeferencing does."""
-        path = Path(self.path)
-        if not path.is_file():
-            return []
-        extension = path.suffix[1:].lower()
-        world_files = (f"{extension[:1]}{extension[-1:]}w", f"{extension}w", "wld", "tab")
-        files = [path, Path(f"{path}.aux.xml")]
-        files += [path.with_suffix(f".{spelling}") for name in world_files for spelling in (name, name.upper())]
-        return [[file.name, stat.st_size, stat.st_mtime_ns] for file in files if (stat := _stat(file))]
-
-
-def _stat(path: Path) -> os.stat_result | None:
-    try:
-        return path.stat()
-    except OSError:
-        return None
+        base, extension = os.path.splitext(self.path)
+        sidecars = (f"{extension[1:2]}{extension[-1:]}w", f"{extension[1:]}w", "wld", "tab", "prj")
+        paths = [self.path, f"{self.path}.aux.xml"]
+        paths += [f"{base}.{spelling}" for name in sidecars for spelling in (name.lower(), name.upper())]
+        marks: list[object] = []
+        for index, path in enumerate(paths):
+            with suppress(OSError):
+                stat = os.stat(path)
+                marks.append([index, stat.st_size, stat.st_mtime_ns])
+        return marks
 
 
 def list_inputs(given: Sequence[str], out: Path) -> list[Input]:
@@ -46,20 +45,31 @@ def list_inputs(given: Sequence[str], out: Path) -> list[Input]:
     for name in given:
         for path in (list(_images_below(name, out)) if os.path.isdir(name) else []) or [name]:
             paths.setdefault(hashlib.sha1(os.fsencode(os.path.abspath(path))).hexdigest(), path)
-    stems = {key: os.fsencode(Path(path).stem)[:MAX_STEM_BYTES].decode(errors="ignore") for key, path in paths.items()}
-    uses = Counter(map(name_key, stems.values()))
-    return [
-        Input(path, key, stems[key] + (f"-{key[:8]}" if uses[name_key(stems[key])] > 1 else ""))
-        for key, path in paths.items()
-    ]
+    stems = _output_stems(paths, out / STATE_FOLDER / "names.json")
+    return [Input(path, key, stems[key]) for key, path in paths.items()]
+
+
+def _output_stems(paths: dict[str, str], register: Path) -> dict[str, str]:
+    """A name stays with its image from run to run, so no image takes over another's picture or labels."""
+    stems = read_json(register)
+    taken = set(map(name_key, stems.values()))
+    for key, path in paths.items():
+        if key not in stems and os.path.isfile(path):
+            stem = os.fsencode(Path(path).stem)[:MAX_STEM_BYTES].decode(errors="ignore")
+            stems[key] = f"{stem}-{key[:8]}" if name_key(stem) in taken else stem
+            taken.add(name_key(stems[key]))
+    write_text(register, json.dumps(stems))
+    return {key: stems.get(key, key) for key in paths}
 
 
 def _images_below(folder: str, out: Path) -> Iterator[str]:
-    own_folders = {os.path.abspath(out / name) for name in LABEL_SUFFIXES}
-    for parent, folders, names in os.walk(folder):
-        folders[:] = sorted(
-            name for name in folders if name[0] != "." and os.path.abspath(Path(parent, name)) not in own_folders
-        )
+    visited = {os.path.realpath(out / name) for name in LABEL_SUFFIXES}
+    unreadable: list[OSError] = []
+    for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
+        visited.add(os.path.realpath(parent))
+        folders[:] = sorted(n for n in folders if n[0] != "." and os.path.realpath(Path(parent, n)) not in visited)
         for name in sorted(names):
-            if name.lower().endswith(IMAGE_SUFFIXES) and name[0] != "." and not name.endswith(PICTURE_SUFFIX):
+            is_image = name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGERY)
+            if is_image and name[0] != "." and not name.endswith(PICTURE_SUFFIX):
                 yield os.path.join(parent, name)
+    yield from (error.filename for error in unreadable)

@@ -44,7 +44,8 @@ class SceneCrop(BaseTransform):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         pixels, size = self.scenes[results["img_path"]], (results["width"], results["height"])
         crop_from_scene = self._placement(results)
-        results["img"] = warp(pixels, crop_from_scene @ resize_matrix(pixels.shape[1::-1], size), self.size_px)
+        scene_from_cache = resize_matrix((pixels.shape[1], pixels.shape[0]), size)
+        results["img"] = warp(pixels, crop_from_scene @ scene_from_cache, self.size_px)
         results["img_shape"] = (self.size_px, self.size_px)
         results["gt_bboxes"].project_(crop_from_scene)
         kept = results["gt_bboxes"].is_inside(results["img_shape"]).numpy()
@@ -78,7 +79,7 @@ def warp(pixels: Pixels, matrix: geometry.Array, side: int) -> Pixels:
     # It also counts from pixel centres, where boxes count from corners.
     shift = matrix[:2, :2] @ (low + 0.5) + matrix[:2, 2] - 0.5
     part = np.asarray(pixels[low[1] : high[1], low[0] : high[0]])
-    return cv2.warpAffine(part, np.column_stack([matrix[:2, :2], shift]), (side, side))
+    return np.asarray(cv2.warpAffine(part, np.column_stack([matrix[:2, :2], shift]), (side, side)), np.uint8)
 
 
 @TRANSFORMS.register_module()

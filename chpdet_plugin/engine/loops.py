@@ -22,7 +22,9 @@ from chpdet_plugin.scenes.settings import SceneSettings
 def tile_batch(pixels: Pixels, min_score: float = 0) -> dict[str, Any]:
     """One RGB tile as the BGR batch that a detector's `test_step` takes."""
     shape = pixels.shape[:2]
-    sample = DetDataSample(metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), min_score=min_score))
+    sample = DetDataSample(
+        metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), min_score=min_score)
+    )
     return dict(inputs=[torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)[::-1]))], data_samples=[sample])
 
 

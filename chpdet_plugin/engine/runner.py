@@ -31,6 +31,8 @@ def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trac
 @RUNNERS.register_module()
 class CHPDetRunner(Runner):
     _is_training = False
+    _resume: bool
+    _load_from: str | None
 
     @classmethod
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":

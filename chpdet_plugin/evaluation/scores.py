@@ -74,7 +74,7 @@ class Scores:
 
     def summary(self) -> dict[str, float]:
         """Bow figures are absent, not zero, when no heading can be judged."""
-        figures = {}
+        figures: dict[str, float] = {}
         for rule, suffix in (("voc07", ""), ("voc12", "_voc12")):
             maps = {iou: self.mean_ap(iou, rule) for iou in AVERAGED_IOUS}
             figures |= {f"mAP{iou}{suffix}": maps[iou] for iou in REPORTED_IOUS}

@@ -129,7 +129,7 @@ def read_xml(path: Path, root_tag: str) -> etree._Element:
     try:
         root = etree.fromstring(_read_bytes(path).lstrip(), parser)
     except etree.XMLSyntaxError as error:
-        raise ChpdetError(f"{path}: is not well-formed XML ({error.msg}); save it again, as UTF-8") from None
+        raise ChpdetError(f"{path}: is not well-formed XML ({error.msg}); restore it, or save it as UTF-8") from None
     doctype = root.getroottree().docinfo.internalDTD
     if doctype is not None and (doctype.entities() or doctype.system_url):
         raise ChpdetError(f"{path}: declares XML entities, which are never expanded; remove the DOCTYPE")

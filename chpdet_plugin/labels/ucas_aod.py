@@ -17,7 +17,7 @@ def read(path: Path) -> LabelFile:
             name, *fields = fields
         # Only the corners are read, so the angle and the upright box may be absent.
         if len(fields) not in (8, 9, 13):
-            raise BadField(f"has {len(fields)} numbers, not 13; separate them with tabs or spaces")
+            raise BadField(f"has {len(fields)} fields where 13 numbers belong; separate them with tabs or spaces")
         box = base.box_from_corner_fields(fields[:8])
         return base.labelled_object(name, box, base.name_key(name) in PLANE_NAMES, difficult=False)
 

@@ -46,7 +46,7 @@ class CHPDet(BaseDetector):
 
     def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
         maps = self.backbone(batch_inputs.contiguous(memory_format=torch.channels_last))
-        return self.neck(maps) if self.with_neck else maps
+        return self.neck(maps) if self.neck else maps
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         ships = gather_ships([sample.gt_instances for sample in batch_data_samples])

@@ -81,7 +81,8 @@ class DLAUpNeck(nn.Module):
         self.last = _Aggregation(in_channels[1:-1], factors, in_channels[0], deform)
 
     def forward(self, pyramid: Sequence[Tensor]) -> tuple[Tensor]:
-        coarser, results = [pyramid[-1]], []
+        coarser = [pyramid[-1]]
+        results: list[Tensor] = []
         for aggregation, finest in zip(self.rounds, reversed(pyramid[:-1]), strict=True):
             coarser = [finest, *aggregation(finest, coarser)]
             results.insert(0, coarser[-1])

@@ -1,14 +1,17 @@
 """From an image's pixels to the ground."""
 
+import warnings
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rasterio.crs import CRS
 from rasterio.io import DatasetReader
 from rasterio.transform import GCPTransformer
 
 from chpdet_plugin import geometry
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.geometry import Array
 
 
@@ -23,15 +26,29 @@ class GroundBoxes:
     true_heading_deg: Array
 
 
+def _esri_crs(path: Path) -> CRS | None:
+    """ArcGIS keeps a world file's CRS in a sidecar that GDAL does not read for images."""
+    try:
+        return CRS.from_wkt(path.read_text(encoding="utf-8-sig")) if path.is_file() else None
+    except ValueError:
+        raise ChpdetError(f"{path}: is not a CRS in WKT; correct or remove it") from None
+
+
 class Georeference:
     @classmethod
     def of(cls, file: DatasetReader, stored_from_upright: Array, name: str) -> "Georeference | None":
         """None unless the file says both where its pixels lie and in which system on Earth."""
         control_points, control_crs = file.gcps
-        for crs, placement in ((file.crs, file.transform), (control_crs, control_points)):
-            is_placed = len(placement) >= 3 if isinstance(placement, list) else not placement.is_identity
-            if is_placed and crs and (crs.is_geographic or crs.is_projected):
-                return cls(crs.to_wkt(), placement, stored_from_upright, name)
+        if not file.transform.is_identity:
+            placement, crs = file.transform, file.crs or _esri_crs(Path(name).with_suffix(".prj"))
+        elif len(control_points) >= 3:
+            placement, crs = control_points, control_crs
+        else:
+            return None
+        if crs and (crs.is_geographic or crs.is_projected):
+            return cls(crs.to_wkt(), placement, stored_from_upright, name)
+        message = f"{name}: has map coordinates but no CRS on Earth, so they are not used; assign one, or give --gsd"
+        warnings.warn(message, ChpdetWarning, stacklevel=2)
         return None
 
     def __init__(self, crs_wkt: str, placement: Any, stored_from_upright: Array, name: str) -> None:

@@ -28,10 +28,22 @@ class Stretch:
         return cls(float(low), float(high if high > low else low + 1))
 
     def __call__(self, values: NDArray) -> Pixels:
-        levels = values.astype(np.float32)
-        levels -= self.low
-        levels *= 255 / (self.high - self.low)
+        with np.errstate(over="ignore", invalid="ignore"):  # fill values lie at the ends of the range
+            levels = values.astype(np.float32)
+            levels -= self.low
+            levels *= 255 / (self.high - self.low)
         return np.fmin(np.fmax(levels, 1, out=levels), 255, out=levels).astype(np.uint8)
+
+
+def fit_stretch(sample: NDArray, nodata: float | None) -> tuple[Stretch, float | None]:
+    """The stretch for an (H, W, bands) sample of a scene, and its nodata value, declared or evident."""
+    values = sample[holds_data(sample, nodata)].astype(float)
+    for extreme in (values.min(), values.max()) if values.size and not nodata else ():
+        # A fill such as -9999 or 65535 stands further from the imagery than that is wide.
+        rest = values[(values != extreme).any(axis=1)]
+        if abs(extreme) >= 9999 and 0 < len(rest) < 0.995 * len(values) and np.abs(rest - extreme).min() > np.ptp(rest):
+            return Stretch.fit(rest), extreme
+    return Stretch.fit(values), nodata
 
 
 def holds_data(values: NDArray, nodata: float | None) -> NDArray[np.bool_]:

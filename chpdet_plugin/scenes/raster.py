@@ -17,8 +17,8 @@ from rasterio.windows import Window
 
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, holds_data
-from chpdet_plugin.scenes.scene import SAMPLE_SIDE_PX, Scene, Size, check_size, choose_bands
+from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, fit_stretch
+from chpdet_plugin.scenes.scene import Scene, Size, check_size, choose_bands
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 DRIVERS = ["GTiff", "JPEG", "PNG", "BMP"]  # others, such as VRT, can point at any file or URL
@@ -51,10 +51,12 @@ warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="chpd
 class RasterScene(Scene):
     """A JPEG, PNG, BMP or TIFF file, stood upright as its EXIF orientation says. Use it in a `with` block."""
 
+    _turned: Pixels  # the whole upright image, if EXIF asks for a turn
+
     def __init__(self, path: str | Path, bands: Sequence[int] | None = None, georeferenced: bool = False) -> None:
         self.name, self._path = str(path), Path(path).absolute()
         if not self._path.is_file():
-            raise ChpdetError(f"{path}: no such file; check the path")
+            raise ChpdetError(f"{path}: is not a file; check the path")
         with self._gdal(_PIXEL_OPTIONS), ExitStack() as handles:
             self._file = self._level = file = handles.enter_context(self._open())
             check_size(self.name, (file.width, file.height))
@@ -65,10 +67,11 @@ class RasterScene(Scene):
                 bands = [colours.index(colour) + 1 for colour in rgb]
             self._bands = choose_bands(self.name, file.count, bands)
             self._palette = _palette(file) if colours[0] == ColorInterp.palette else None
-            self._masked = MaskFlags.per_dataset in file.mask_flag_enums[0]
-            self._nodata, self._stretch = file.nodata, None
+            self._nodata = file.nodata
+            self._stretch: Stretch | None = None
             self._turn = _ORIENTATIONS.get(file.tags().get("EXIF_Orientation", "").strip())
             self.size = self._upright((file.width, file.height))
+            self._masked = self._has_mask()
             if georeferenced:
                 with self._gdal(_SIDECAR_OPTIONS), self._open() as described:
                     self.georeference = Georeference.of(described, self._stored_from_upright(), self.name)
@@ -95,10 +98,12 @@ class RasterScene(Scene):
         try:
             with rasterio.Env(**options):
                 yield
+        except UnicodeEncodeError:
+            raise ChpdetError(f"{self.name}: its path is not valid UTF-8; rename it") from None
         except (RasterioError, rasterio._err.CPLE_BaseError, UnicodeError) as error:
             raise ChpdetError(
                 f"{self.name}: is not a whole JPEG, PNG, BMP or TIFF image ({_first_cause(error)}); "
-                "copy or export it again"
+                "copy it again, or export it as one of those"
             ) from None
 
     def _check_supported(self) -> None:
@@ -130,8 +135,11 @@ class RasterScene(Scene):
         return factor
 
     def _level_for(self, size: Size) -> tuple[float, float]:
-        if self._stretch is None and self._file.dtypes[0] != "uint8" and self._palette is None:
-            self._stretch = self._fit_stretch()
+        is_8_bit = self._file.dtypes[0] == "uint8" and self._file.tags(1, "IMAGE_STRUCTURE").get("NBITS", "8") == "8"
+        if not is_8_bit and self._stretch is None and self._palette is None:
+            sample, mask = self._read(self._file, None, self._sample_shape())
+            sample = sample if mask is None else sample * (mask != 0)[..., None]
+            self._stretch, self._nodata = fit_stretch(sample, self._nodata)
         factor = self._choose_level(self.size if self._turn else size)
         if self._turn:
             if self._level.width * self._level.height > MAX_TURNED_PIXELS:
@@ -160,10 +168,16 @@ class RasterScene(Scene):
             level.read(self._bands, window=window, out=values.transpose(2, 0, 1))
             return values, level.read_masks(1, window=window, out_shape=shape) if self._masked else None
 
-    def _fit_stretch(self) -> Stretch:
-        step = math.ceil(max(self.size) / SAMPLE_SIDE_PX)
-        values, mask = self._read(self._file, None, (-(-self._file.height // step), -(-self._file.width // step)))
-        return Stretch.fit(values[holds_data(values, self._nodata) & (True if mask is None else mask != 0)])
+    def _sample_shape(self) -> tuple[int, int]:
+        return -(-self._file.height // self.sample_step()), -(-self._file.width // self.sample_step())
+
+    def _has_mask(self) -> bool:
+        """GDAL tags any fourth 8-bit band as alpha, also near infrared. True alpha is mostly all or nothing."""
+        flags = self._file.mask_flag_enums[0]
+        if MaskFlags.alpha not in flags or self._file.driver != "GTiff":
+            return MaskFlags.per_dataset in flags
+        alpha = self._file.read_masks(1, out_shape=self._sample_shape())
+        return bool(2 * (alpha == 255).sum() > (alpha > 0).sum())
 
 
 def _palette(file: DatasetReader) -> Pixels:

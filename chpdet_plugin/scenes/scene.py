@@ -10,7 +10,7 @@ from PIL import Image
 
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, holds_data
+from chpdet_plugin.scenes.pixels import Pixels, as_rgb, fit_stretch
 
 MAX_SIDE_PX = 200_000
 STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size
@@ -35,13 +35,17 @@ class Scene(ABC):
     def scaled_size(self, scale_x: float, scale_y: float | None = None) -> Size:
         return scaled_size(self.size, scale_x, scale_y)
 
+    def sample_step(self) -> int:
+        return math.ceil(max(self.size) / SAMPLE_SIDE_PX)
+
     def strips(self, size: Size) -> Iterator[Pixels]:
         """The scene resampled to `size`, in full-width strips. Going downwards, JPEG and PNG decode once."""
         width, height = self._level_for(size)
         step = height / size[1]
         margin = math.ceil(max(step, 1)) + 1  # the filter's reach, so that strips join without a seam
         count = max(int(STRIP_PIXELS / max(width * step, size[0])), 1)
-        rows, end = np.zeros((0, 0, 3), np.uint8), 0
+        rows: Pixels = np.zeros((0, 0, 3), np.uint8)
+        end = 0
         for first in range(0, size[1], count):
             last = min(first + count, size[1])
             top, bottom = (max(int(first * step) - margin, 0), min(int(last * step) + margin, math.ceil(height)))
@@ -71,8 +75,8 @@ def choose_bands(name: str, count: int, wanted: Sequence[int] | None) -> list[in
     """One or three band numbers, counted from 1."""
     if wanted is None:
         return [1, 2, 3] if count >= 3 else [1]
-    if len(wanted) not in (1, 3) or not all(1 <= band <= count for band in wanted):
-        raise ChpdetError(f"{name}: has {count} band(s); name one, or three as red, green and blue, from 1")
+    if max(wanted) > count:
+        raise ChpdetError(f"{name}: has {count} band(s); choose among those")
     return list(wanted)
 
 
@@ -83,19 +87,18 @@ class ArrayScene(Scene):
         if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
             raise ChpdetError(f"{name}: is {array.dtype} {array.shape}; pass numbers as (height, width, bands)")
         array = np.atleast_3d(array)
-        if array.shape[0] <= 4 < array.shape[2]:
+        if array.shape[0] <= 16 < array.shape[2]:
             raise ChpdetError(f"{name}: {array.shape} has its bands first; pass array.transpose(1, 2, 0)")
         self.name, self.size = name, (array.shape[1], array.shape[0])
         check_size(name, self.size)
-        self._array, self._stretch = array, None
+        self._array, self._stretch, self._nodata = array, None, None
         self._bands = np.array(choose_bands(name, array.shape[2], bands)) - 1
         if array.dtype != np.uint8:
-            step = math.ceil(max(self.size) / SAMPLE_SIDE_PX)
-            sample = np.ma.filled(array[::step, ::step, self._bands], 0)
-            self._stretch = Stretch.fit(sample[holds_data(sample, None)])
+            step = self.sample_step()
+            self._stretch, self._nodata = fit_stretch(np.ma.filled(array[::step, ::step, self._bands], 0), None)
 
     def _level_for(self, size: Size) -> Size:
         return self.size
 
     def _rows(self, top: int, bottom: int) -> Pixels:
-        return as_rgb(np.ma.filled(self._array[top:bottom].take(self._bands, 2), 0), self._stretch, None, None)
+        return as_rgb(np.ma.filled(self._array[top:bottom].take(self._bands, 2), 0), self._stretch, self._nodata, None)

@@ -40,7 +40,7 @@ def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progre
     grid = TileGrid.over(size, model.settings)
     tiles = grid.tiles(scene.strips(size), model.settings.size_divisor)
     parts, places, searched, capped = [], [], 0, 0
-    with closing(_read_ahead(tiles) if len(grid) > 1 else (tile for tile in tiles)) as stream:
+    with closing(_read_ahead(tiles) if len(grid) > 1 else tiles) as stream:
         for done, (column, row, pixels) in enumerate(stream, start=1):
             if pixels.max():
                 found = model.predict(pixels, model.settings.score_floor)
@@ -54,7 +54,7 @@ def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progre
                 progress(done, len(grid))
     if capped:
         message = f"{capped} tile(s) reached the cap of {model.max_per_tile} detections, so ships may be missing"
-        warnings.warn(f"{scene.name}: {message}; raise model.test_cfg.max_per_img", ChpdetWarning, stacklevel=2)
+        warnings.warn(f"{scene.name}: {message}; raise the config's test_cfg.max_per_img", ChpdetWarning, stacklevel=2)
     if not searched:
         warnings.warn(f"{scene.name}: is all black or nodata, so nothing was searched", ChpdetWarning, stacklevel=2)
     return mend_seams(Detections.joined(parts), np.array(places, dtype=np.intp), grid)
@@ -73,7 +73,7 @@ def resize_matrix(source: Size, target: Size) -> Array:
 
 def _on_imagery(boxes: Array, pixels: Pixels) -> np.ndarray:
     """False for a box that is not finite, or whose keel lies mostly on nodata."""
-    finite = np.isfinite(boxes).all(axis=1)
+    finite = np.isfinite(boxes.sum(axis=1))
     keel = geometry.hull_points(np.where(finite[:, None], boxes, 0), [-0.4, -0.2, 0, 0.2, 0.4], [0] * 5)
     x, y = np.clip(keel, 0, np.array(pixels.shape[1::-1]) - 1).astype(int).transpose(2, 0, 1)
     return finite & (pixels[y, x].any(axis=2).sum(axis=1) >= 3)

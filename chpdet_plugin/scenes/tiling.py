@@ -1,7 +1,7 @@
 """Cuts a scene into overlapping tiles, holding one row of them at a time."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,7 +36,7 @@ class TileGrid:
     def __len__(self) -> int:
         return len(self.columns) * len(self.rows)
 
-    def tiles(self, strips: Iterator[Pixels], divisor: int) -> Iterator[tuple[int, int, Pixels]]:
+    def tiles(self, strips: Iterator[Pixels], divisor: int) -> Generator[tuple[int, int, Pixels], None, None]:
         """Column, row and pixels of each tile, padded with black to a multiple of `divisor`."""
         held: list[tuple[int, Pixels]] = []  # strips, each with the row it starts at
         end = 0

@@ -60,9 +60,9 @@ def write_picture(path: Path, scene: Scene, ships: Sequence[Ship]) -> None:
     drawing.save_picture(picture, path)
 
 
-def write_labels(path: Path, label_format: str, image_name: str, size: Size, ships: Sequence[Ship]) -> None:
+def write_labels(path: Path, image_name: str, size: Size, ships: Sequence[Ship]) -> None:
     objects = [LabelledObject(ship.label, ship.box[:5], bool(ship.box[5]), difficult=False) for ship in ships]
-    if label_format == "dota":
+    if path.suffix == LABEL_SUFFIXES["dota"]:
         dota.write(path, objects)
     else:
         labelimg2.write(path, image_name, size, objects)
