@@ -77,11 +77,11 @@ class Detector:
     ) -> list[Ship]:
         """As `detect`, for an open scene, calling `progress(done, total)` after each tile."""
         card, size = self.card, self._model_size(scene, gsd)
-        score_thr = card.scene.score_thr if score_thr is None else score_thr
+        score_thr = card.scene.score_thr if score_thr is None else float(score_thr)
         settings = replace(card.scene, score_floor=score_thr)
-        model = TileModel(self._predict, card.classes, settings, card.max_per_tile)
+        model = TileModel(self._predict, card.classes, settings, card.max_per_tile, card.directed)
         found = select_ships(find_candidates(scene, size, model, progress), card.classes, settings)
-        return describe_ships(found, card, resize_matrix(size, scene.size), scene.georeference, gsd)
+        return describe_ships(found, card.classes, resize_matrix(size, scene.size), scene.georeference, gsd)
 
     def _model_size(self, scene: Scene, gsd: float | None) -> Size:
         """The scene's size in model pixels, which are square on the ground."""

@@ -32,7 +32,7 @@ def check(config, root, *settings):
 
 def test_check_passes_clean_data_and_draws_it(harbours, tmp_path, capsys):
     assert check(DEMO, harbours) == 0
-    assert "train: 4 image(s)" in capsys.readouterr().out
+    assert "train ('train'): 4 image(s)" in capsys.readouterr().out
     assert sorted(path.name for path in (tmp_path / "pictures").iterdir()) == [
         "classes.png",
         "crops.jpg",

@@ -124,7 +124,10 @@ def test_the_length_prior_lets_the_class_of_the_right_length_overtake():
     ("values", "cause"),
     [
         (dict(tile=512), "not a setting"),
-        (dict(scale=0), "positive"),
+        (dict(scale=0), "a number from"),
+        (dict(overlap_px=None), "whole number"),
+        (dict(score_thr=40), "from 0 to 1"),
+        (dict(class_lengths_m=[30]), "map each class"),
         (dict(overlap_px=900), "half"),
         (dict(length_tolerance=0.4, class_lengths_m=dict(a=1)), "metres per pixel"),
     ],

@@ -65,6 +65,22 @@ def test_a_killed_run_resumes_where_it_stopped(harbours, tmp_path, runner_for):
     assert 0 <= runner.test()["ships/mAP50"] <= 100
 
 
+def test_a_run_resumed_for_longer_follows_the_longer_schedule(runner_for):
+    rates = []
+    for runs in ([["train_cfg.max_epochs=2"]], [[], ["train_cfg.max_epochs=2", "resume=True"]]):
+        for options in runs:
+            runner = runner_for(*options)
+            runner.train()
+        rates.append(runner.message_hub.get_scalar("train/lr").data[0][-8:].tolist())
+    assert rates[1] == pytest.approx(rates[0]) and rates[0][0] > 5e-4
+
+
+def test_workers_draw_new_crops_each_epoch(runner_for):
+    loader = runner_for("train_dataloader.num_workers=1").train_dataloader
+    first, second = (next(iter(loader))["inputs"][0] for _ in range(2))
+    assert not torch.equal(first, second)
+
+
 def open_sea_copy(harbours, root):
     """Mostly scenes without ships, so that a rank often has none."""
     (root / "demo" / "train").mkdir(parents=True)
@@ -136,6 +152,8 @@ def test_no_checkpoint_can_run_code(trained, runner_for, tmp_path):
     [
         (["model.bbox_head.num_classes=3"], "num_classes=3, but the dataset has 4"),
         (["scene.gsd_m=1"], r"set scene\.gsd_m=0\.50"),
+        (["test_split=val"], "has no effect"),
+        (["model.neck=None", "model.bbox_head.refiner=None"], "stride 4"),
         (["scene.scale=0.5"], "SceneCrop trains at scale=0.25"),
     ],
 )
@@ -144,11 +162,13 @@ def test_a_config_at_odds_with_itself_stops_before_training(runner_for, options,
         runner_for(*options).train()
 
 
-def test_testing_needs_weights_that_fit(runner_for):
+def test_testing_needs_weights_that_fit(runner_for, trained):
     with pytest.raises(ChpdetError, match="pass --checkpoint"):
         runner_for().test()
     with pytest.raises(ChpdetError, match="does not fit this model"):
         runner_for("load_from=bundled").test()
+    with pytest.raises(ChpdetError, match="same classes in order"):
+        runner_for(f"load_from={trained}/epoch_2.pth", "test_dataloader.dataset.classes=[Per,Ave,Kai,Was]").test()
 
 
 def test_amp_trains_on_a_gpu_and_says_that_it_needs_one(runner_for):

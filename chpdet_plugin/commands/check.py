@@ -23,6 +23,7 @@ from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.files import file_digest
 
 SAMPLE_CROPS = 12
+USABLE_LENGTH_PX = (20, 500)  # of the median object: five map cells, and about a crop
 
 Records = list[dict[str, Any]]
 
@@ -45,7 +46,9 @@ def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
         records[role] = found
         report.faults.errors += faults.errors + config_faults(cfg, dataset, found, training=role == "train")
         report.faults.warnings += faults.warnings
-        report.summaries.append(f"{role}: {len(found)} image(s), {len(_objects(found))} object(s)")
+        report.summaries.append(f"{role} ({dataset.split!r}): {len(found)} image(s), {len(_objects(found))} object(s)")
+        if role == "train" and _objects(found):
+            _judge_training_objects(_objects(found), dataset.classes, cfg.get("scene", {}).get("scale", 1), report)
     _find_leaks(records, report.faults)
     report.faults = Faults(list(dict.fromkeys(report.faults.errors)), list(dict.fromkeys(report.faults.warnings)))
     if any(map(_objects, records.values())):
@@ -74,6 +77,18 @@ def _datasets(cfg: Config, config: str) -> dict[str, ShipDataset]:
 
 def _objects(records: Records) -> Records:
     return [found for record in records for found in record["instances"] if not found["ignore_flag"]]
+
+
+def _judge_training_objects(objects: Records, classes: Sequence[str], scale: float, report: Report) -> None:
+    length, beam = scale * np.median([found["bbox"][2:4] for found in objects], axis=0)
+    report.summaries.append(f"The median object is {length:.0f} by {beam:.0f} px to the model.")
+    if not USABLE_LENGTH_PX[0] <= length <= USABLE_LENGTH_PX[1]:
+        report.faults.warnings.append(
+            f"at scale={scale:g} the median object is {length:.0f} px long; try scale={scale * 80 / length:.2g}"
+        )
+    present = {found["bbox_label"] for found in objects}
+    if absent := [name for label, name in enumerate(classes) if label not in present]:
+        report.faults.warnings.append(f"no training object is of class {absent}, so these cannot be learned")
 
 
 def _find_leaks(records: dict[str, Records], faults: Faults) -> None:

@@ -57,7 +57,8 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     plots.plot_precision_recall(out / "precision_recall.png", all_scores)
     plots.plot_heading_errors(out / "heading_errors.png", all_scores)
     _draw_scenes(rows, out / "scenes.jpg")
-    return _write_tables(rows, classes, out)
+    diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
+    return _write_tables(rows, classes, f"Scored on split {first.dataset.split!r}{diagnostics}.", out)
 
 
 def _load_runs(arguments: Sequence[str], options: Sequence[str]) -> dict[str, Run]:
@@ -82,7 +83,7 @@ def _timed_tile(run: Run) -> Pixels:
     return np.pad(pixels, [(0, TIMED_TILE_PX - side) for side in pixels.shape[:2]] + [(0, 0)], "symmetric")
 
 
-def _write_tables(rows: dict[str, Row], classes: Sequence[str], out: Path) -> str:
+def _write_tables(rows: dict[str, Row], classes: Sequence[str], scored_on: str, out: Path) -> str:
     scenes = len(next(iter(rows.values())).results)
     # Every model is scored on the same resampled sets, so the luck they share cancels in a difference.
     resamples = np.random.default_rng(0).multinomial(scenes, np.full(scenes, 1 / scenes), RESAMPLES).astype(float)
@@ -119,7 +120,7 @@ def _write_tables(rows: dict[str, Row], classes: Sequence[str], out: Path) -> st
         f"AP is VOC07 unless marked. Intervals hold 95 % of {RESAMPLES} resamples of the {scenes} test images; a gain "
         f"whose interval spans 0 may be noise. Latency is for one {TIMED_TILE_PX} px tile in PyTorch on {device}."
     )
-    markdown = "\n\n".join([*tables, note])
+    markdown = "\n\n".join([*tables, f"{scored_on} {note}"])
     write_text(out / "compare.md", markdown + "\n")
     return markdown
 

@@ -150,9 +150,13 @@ class ShipDataset(BaseDataset):
     def _nothing_found(self, images: int) -> str:
         where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
         if images:
-            return f"{where}: {images} image(s) but no {self.LABEL_SUFFIX} labels for them; {_UNLABELLED}"
+            return (
+                f"{where}: {images} image(s) but no {self.LABEL_SUFFIX} labels, which {type(self).__name__} reads; "
+                + _UNLABELLED
+            )
+        layout = self.LAYOUT if self.SOURCE or not self.split else f"a folder {self.split}/ with {self.LAYOUT}"
         return (
-            f"no dataset at {where}.\nExpected layout: {self.LAYOUT}.\n"
+            f"no dataset at {where}.\nExpected layout: {layout}.\n"
             + (f"It is published {self.SOURCE}.\n" if self.SOURCE else "")
             + "Set CHPDET_DATA to the folder that holds your datasets, or run `chpdet demo` to try CHPDet without data."
         )

@@ -5,9 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import torch
 from mmengine.dist import get_dist_info, sync_random_seed
+from mmengine.registry import FUNCTIONS
 from mmrotate.registry import DATA_SAMPLERS
 from torch.utils.data import Sampler
+
+
+@FUNCTIONS.register_module()
+def seed_crop_worker(worker_id: int) -> None:
+    """From torch's seed for this worker and epoch. MMEngine's own would repeat the first epoch's crops."""
+    np.random.seed([torch.initial_seed() % 2**32, get_dist_info()[0]])
 
 
 def crop_weights(record: dict[str, Any]) -> list[float]:

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter, deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from mmengine.hooks import Hook
 
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import BUNDLED_CHECKPOINT
+from chpdet_plugin.labels.base import name_key
 
 FORMAT_VERSION = 1
 BUNDLED_NAME = "bundled"  # stands for the packaged checkpoint wherever a path is asked for
@@ -71,10 +72,24 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     return checkpoint
 
 
-def load_all_weights(model: torch.nn.Module, checkpoint: dict[str, Any], path: str | Path) -> None:
+def trained_classes(checkpoint: dict[str, Any]) -> list[str]:
+    return list(checkpoint["meta"].get("dataset_meta", {}).get("classes", ()))
+
+
+def directed_classes(checkpoint: dict[str, Any]) -> list[bool] | None:
+    """For each class, whether it was trained with bows."""
+    return checkpoint["meta"].get("dataset_meta", {}).get("directed")
+
+
+def load_all_weights(
+    model: torch.nn.Module, checkpoint: dict[str, Any], path: str | Path, classes: Sequence[str] | None = None
+) -> None:
     """MMEngine only warns of weights that do not fit, and then scores a half-random model."""
     try:
         model.load_state_dict(checkpoint["state_dict"])
     except RuntimeError as error:
         cause = str(error).splitlines()[1].strip()[:200]
         raise ChpdetError(f"{path}: does not fit this model ({cause}); use the config it was trained with") from None
+    trained = trained_classes(checkpoint)
+    if classes and len(trained) > 1 and list(map(name_key, trained)) != list(map(name_key, classes)):
+        raise ChpdetError(f"{path}: was trained on {trained}, not {list(classes)}; list the same classes in order")

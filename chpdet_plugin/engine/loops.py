@@ -28,7 +28,9 @@ def tile_batch(pixels: Pixels, min_score: float = 0) -> dict[str, Any]:
     return dict(inputs=[torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)[::-1]))], data_samples=[sample])
 
 
-def tile_model(detector: Any, classes: Sequence[str], settings: SceneSettings) -> TileModel:
+def tile_model(
+    detector: Any, classes: Sequence[str], settings: SceneSettings, directed: Sequence[bool] | None = None
+) -> TileModel:
     detector = detector.module if is_model_wrapper(detector) else detector
 
     @torch.no_grad()
@@ -36,7 +38,7 @@ def tile_model(detector: Any, classes: Sequence[str], settings: SceneSettings) -
         return as_detections(detector.test_step(tile_batch(pixels, min_score))[0].pred_instances)
 
     test_cfg = getattr(detector, "test_cfg", None) or {}
-    return TileModel(predict, classes, settings, test_cfg.get("rcnn", test_cfg).get("max_per_img"))
+    return TileModel(predict, classes, settings, test_cfg.get("rcnn", test_cfg).get("max_per_img"), directed)
 
 
 class _SceneLoop:
@@ -55,7 +57,7 @@ class _SceneLoop:
 
     def run_iter(self, idx: int, data_batch: Any) -> None:
         self.runner.call_hook(f"before_{self.stage}_iter", batch_idx=idx, data_batch=data_batch)
-        model = tile_model(self.runner.model, self.classes, self.settings)
+        model = tile_model(self.runner.model, self.classes, self.settings, getattr(self.runner, "directed", None))
         samples = data_batch["data_samples"]
         for sample in samples:
             with RasterScene(sample.img_path) as scene, autocast(enabled=self.fp16):

@@ -23,9 +23,14 @@ def values_named(key: str, tree: Any) -> Iterator[Any]:
             yield from values_named(key, branch)
 
 
-def require_ops(cfg: Config) -> None:
+def require_runnable(cfg: Config) -> None:
     if cfg.get("needs_compiled_ops") and not has_compiled_ops():
         raise ChpdetError(f"{cfg.model.type} {OPS_MISSING}")
+    # The shipped configs delete these variables after use, so one that is left was set too late to act.
+    for role in ("train", "test"):
+        split = cfg.get(f"{role}_split")
+        if split is not None and split not in values_named("split", cfg.get(f"{role}_dataloader")):
+            raise ChpdetError(f"{role}_split={split} has no effect here; set {role}_dataloader.dataset.split={split}")
 
 
 def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
@@ -38,7 +43,8 @@ def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
 def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], training: bool) -> list[str]:
     settings, classes = SceneSettings.from_dict(cfg.get("scene", {})), dataset.classes
     faults = [
-        f"the model has num_classes={count}, but the dataset has {len(classes)}: {list(classes)}; make them agree"
+        f"the model has num_classes={count}, but the dataset has {len(classes)}: {list(classes)}; "
+        "make them agree, and write `classes` as a list"
         for count in set(values_named("num_classes", cfg.model)) - {len(classes)}
     ]
     if settings.length_tolerance and settings.class_lengths_m.keys().isdisjoint(classes):

@@ -1,6 +1,7 @@
 """MMEngine's runner, with safe checkpoints, CPU ranks and users' mistakes shown without a traceback."""
 
 import sys
+from itertools import product
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -10,10 +11,10 @@ from mmengine.device import get_device
 from mmengine.dist import is_distributed
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner, load_state_dict
+from mmengine.runner import Runner, find_latest_checkpoint, load_state_dict
 
 from chpdet_plugin.engine import preflight
-from chpdet_plugin.engine.checkpoint import PlainCheckpointHook, load_all_weights, read_checkpoint
+from chpdet_plugin.engine.checkpoint import PlainCheckpointHook, directed_classes, load_all_weights, read_checkpoint
 from chpdet_plugin.engine.distributed import start_gloo_group
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.errors import ChpdetError
@@ -31,6 +32,7 @@ def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trac
 @RUNNERS.register_module()
 class CHPDetRunner(Runner):
     _is_training = False
+    directed: list[bool] | None = None  # for each class, whether the weights learned its bows
     _resume: bool
     _load_from: str | None
 
@@ -38,7 +40,7 @@ class CHPDetRunner(Runner):
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
         if sys.excepthook is sys.__excepthook__:
             sys.excepthook = _show_mistakes_plainly
-        preflight.require_ops(cfg)
+        preflight.require_runnable(cfg)
         if get_device() == "cpu" and (cfg.get("optim_wrapper") or {}).get("type") == "AmpOptimWrapper":
             raise ChpdetError("mixed precision needs a GPU, and none was found; train without --amp")
         runner = super().from_cfg(cfg)
@@ -58,17 +60,17 @@ class CHPDetRunner(Runner):
             return MMDistributedDataParallel(module=model, broadcast_buffers=False, find_unused_parameters=unused)
         return super().wrap_model(model_wrapper_cfg, model)
 
+    def dump_config(self) -> None:
+        """Only training writes the work folder's config, which `chpdet compare` takes as the run's own."""
+        if self._is_training:
+            super().dump_config()
+
     def train(self) -> torch.nn.Module:
         self._is_training = True
         preflight.require_consistent(self.cfg, self.train_dataloader.dataset, training=True)
-        resumable = self._resume and Path(self.work_dir, "last_checkpoint").is_file()
-        if resumable and self._load_from and Path(self._load_from).absolute().parent != Path(self.work_dir):
-            self._load_from = None  # a fine-tuning run resumes from its own progress, not from its start
-        elif self._load_from and self._resume and "optimizer" not in read_checkpoint(self._load_from):
-            self._resume = False
-        for module in self.model.modules():
-            if isinstance(module, TimmBackbone) and (resumable or self._load_from):
-                module.pretrained = False  # the download would only be overwritten
+        self.directed = self.train_dataloader.dataset.metainfo.get("directed")
+        self.dump_config()
+        self._choose_start()
         return super().train()
 
     def test(self) -> dict[str, Any]:
@@ -81,13 +83,44 @@ class CHPDetRunner(Runner):
         """Unlike MMEngine's, this never falls back to an unsafe load. Only fine-tuning may skip weights."""
         checkpoint = read_checkpoint(filename)
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
-        model = self.model.module if is_model_wrapper(self.model) else self.model
         if self._is_training and not self._resume:
-            if model.state_dict().keys().isdisjoint(checkpoint["state_dict"]):
+            if self._detector.state_dict().keys().isdisjoint(checkpoint["state_dict"]):
                 raise ChpdetError(f"{filename}: shares no weights with this model; check load_from")
-            load_state_dict(model, checkpoint["state_dict"], logger=self.logger)
+            load_state_dict(self._detector, checkpoint["state_dict"], logger=self.logger)
         else:
-            load_all_weights(model, checkpoint, filename)
+            loader = self.train_dataloader if self._is_training else self.test_dataloader
+            load_all_weights(self._detector, checkpoint, filename, loader.dataset.metainfo.get("classes"))
+            self.directed = directed_classes(checkpoint)
         self._has_loaded = True
         self.logger.info(f"Load checkpoint from {filename}")
         return checkpoint
+
+    def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
+        """A run resumed with another length replays its schedule, which would otherwise keep its old end."""
+        planned = read_checkpoint(filename).get("message_hub", {}).get("runtime_info", {}).get("max_iters")
+        schedulers = self.param_schedulers
+        if planned == self.max_iters or not (self._is_training and isinstance(schedulers, list)):
+            return super().resume(filename, *args, **kwargs)
+        rates = [group["lr"] for group in self.optim_wrapper.param_groups]
+        super().resume(filename, resume_param_scheduler=False)
+        for group, rate in zip(self.optim_wrapper.param_groups, rates, strict=True):
+            group["lr"] = rate
+        for step, scheduler in product(range(1, self.iter + 1), schedulers):
+            if not scheduler.by_epoch or step % len(self.train_dataloader) == 0:
+                scheduler.step()
+
+    @property
+    def _detector(self) -> Any:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def _choose_start(self) -> None:
+        """Lets `--resume` work for fine-tuning too, and skips a download that would only be overwritten."""
+        if self._resume and not (self._load_from and Path(self._load_from).absolute().parent == Path(self.work_dir)):
+            self._load_from = find_latest_checkpoint(self.work_dir) or self._load_from
+        start = read_checkpoint(self._load_from) if self._load_from else {}
+        self._resume = self._resume and "optimizer" in start
+        backbone = getattr(self._detector, "backbone", None)
+        if isinstance(backbone, TimmBackbone) and start:
+            shapes = {name: weights.shape for name, weights in start["state_dict"].items()}
+            if all(shapes.get(name) == w.shape for name, w in backbone.state_dict(prefix="backbone.").items()):
+                backbone.pretrained = False

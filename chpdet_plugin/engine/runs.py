@@ -15,10 +15,10 @@ from mmengine.model import revert_sync_batchnorm
 from mmrotate.registry import DATASETS, MODELS
 from tqdm import tqdm
 
-from chpdet_plugin.engine.checkpoint import load_all_weights, read_checkpoint
+from chpdet_plugin.engine.checkpoint import directed_classes, load_all_weights, read_checkpoint
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.loops import tile_model
-from chpdet_plugin.engine.preflight import require_consistent, require_ops
+from chpdet_plugin.engine.preflight import require_consistent, require_runnable
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result
@@ -64,17 +64,17 @@ def median_latency_ms(model: TileModel, tile: Pixels, seconds: float = 2) -> flo
 class Run:
     def __init__(self, config: str | Path, checkpoint: str, options: Sequence[str] = ()) -> None:
         self.cfg = load_config(config, options)
-        require_ops(self.cfg)
+        require_runnable(self.cfg)
         weights = read_checkpoint(checkpoint)
         with blamed_on(config):
             self.dataset = DATASETS.build(self.cfg.test_dataloader.dataset)
             self.detector = revert_sync_batchnorm(MODELS.build(self.cfg.model))
         require_consistent(self.cfg, self.dataset, training=False)
-        load_all_weights(self.detector, weights, checkpoint)
+        load_all_weights(self.detector, weights, checkpoint, self.dataset.classes)
         self.detector.to(get_device()).eval()
         self.settings = SceneSettings.from_dict(self.cfg.get("scene", {}))
         self.classes = self.dataset.classes
-        self.model = tile_model(self.detector, self.classes, self.settings)
+        self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
 
     @cached_property
     def samples(self) -> list:

@@ -9,7 +9,7 @@ import torch
 from mmengine.config import ConfigDict
 from mmrotate.registry import MODELS
 
-from chpdet_plugin.engine.checkpoint import load_all_weights, read_checkpoint
+from chpdet_plugin.engine.checkpoint import directed_classes, load_all_weights, read_checkpoint, trained_classes
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.engine.preflight import values_named
@@ -30,14 +30,15 @@ TRUSTED_TYPES = frozenset(
 def build_trained(model_cfg: Any, scene: Any, checkpoint: dict[str, Any], path: str | Path) -> tuple[CHPDet, ModelCard]:
     if model_cfg.get("type") != "CHPDet":
         raise ChpdetError(f"{path}: is for a {model_cfg.get('type')}; only a CHPDet can be used here. Use `mim test`")
-    dataset = checkpoint["meta"].get("dataset_meta", {})
-    if "classes" not in dataset:
+    classes = trained_classes(checkpoint)
+    if not classes:
         raise ChpdetError(f"{path}: does not name its classes; give a checkpoint from `mim train` with our configs")
     with blamed_on(path):
         model = MODELS.build(ConfigDict(model_cfg))
     load_all_weights(model, checkpoint, path)
-    classes = list(dataset["classes"])
-    directed = [known and model.bbox_head.coding.directed for known in dataset.get("directed", [True] * len(classes))]
+    directed = [
+        known and model.bbox_head.coding.directed for known in directed_classes(checkpoint) or [True] * len(classes)
+    ]
     return model.eval(), ModelCard(classes, directed, SceneSettings.from_dict(scene), model.test_cfg["max_per_img"])
 
 

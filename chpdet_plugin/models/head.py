@@ -121,6 +121,9 @@ class CHPDetHead(nn.Module):
             return self.assigner.assign(ships, ignored, (batch, self.num_classes, height, width))
 
     def loss_by_feat(self, images: Tensor, maps: Sequence[Tensor], ships: Ships, ignored: Ships) -> Values:
+        if maps[0].shape[-1] * STRIDE != images.shape[-1] or len(maps) != len(self.stacks):
+            strides = [images.shape[-1] // features.shape[-1] for features in maps]
+            raise ChpdetError(f"the head takes {len(self.stacks)} map(s) of stride 4, not {strides}; check model.neck")
         targets = self.get_targets(ships, ignored, maps[0])
         losses: dict[str, Any] = defaultdict(float)
         for branches, features in zip(self.stacks, maps, strict=True):

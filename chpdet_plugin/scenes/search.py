@@ -33,6 +33,7 @@ class TileModel:
     classes: Sequence[str]
     settings: SceneSettings
     max_per_tile: int | None = None
+    directed: Sequence[bool] | None = None  # for each class, whether it was trained with bows
 
 
 def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progress | None = None) -> Detections:
@@ -48,6 +49,8 @@ def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progre
                 capped += len(found) == model.max_per_tile
                 found = found[(found.scores >= model.settings.score_floor) & _on_imagery(found.boxes, pixels)]
                 found.boxes[:, :2] += grid.columns[column, 0], grid.rows[row, 0]
+                if model.directed:
+                    found.boxes[:, 5] *= np.array(model.directed)[found.labels]
                 parts.append(found)
                 places += [(column, row)] * len(found)
             if progress:

@@ -1,12 +1,21 @@
 """How a model is run over a scene: a config's `scene` entry, also stored with every model."""
 
-import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from chpdet_plugin.errors import ChpdetError
 
-SIZE_DIVISOR = 32
+_RANGES: dict[str, tuple[Any, float, float]] = {
+    "scale": (int | float, 0.001, 16),
+    "gsd_m": (int | float, 1e-6, 1000),
+    "tile_px": (int, 32, 16_384),
+    "overlap_px": (int, 0, 8192),
+    "size_divisor": (int, 1, 1024),
+    "nms_iou": (int | float, 0, 1),
+    "score_floor": (int | float, 0, 1),
+    "score_thr": (int | float, 0, 1),
+    "length_tolerance": (int | float, 0, 100),
+}
 
 
 @dataclass(frozen=True)
@@ -17,7 +26,7 @@ class SceneSettings:
     gsd_m: float | None = None  # metres per pixel of the dataset's images
     tile_px: int = 1024
     overlap_px: int = 256
-    size_divisor: int = SIZE_DIVISOR  # tiles are padded to a multiple of this
+    size_divisor: int = 32  # tiles are padded to a multiple of this
     nms_iou: float = 0.15
     score_floor: float = 0.05  # for scoring, where every threshold is wanted
     score_thr: float = 0.3  # for pictures and `chpdet detect`
@@ -25,11 +34,16 @@ class SceneSettings:
     length_tolerance: float | None = None  # the length prior's r; None switches it off
 
     def __post_init__(self) -> None:
-        for name in ("scale", "gsd_m", "tile_px", "size_divisor", "length_tolerance"):
+        optional = ("gsd_m", "length_tolerance")
+        for name, (kind, low, high) in _RANGES.items():
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int | float) and 0 < value < math.inf):
-                raise ChpdetError(f"scene.{name} is {value!r}; set a positive number")
-        if not 0 <= self.overlap_px <= self.tile_px / 2:
+            if not ((value is None and name in optional) or (isinstance(value, kind) and low <= value <= high)):
+                whole = "whole " * (kind is int)
+                raise ChpdetError(f"scene.{name} is {value!r}; set a {whole}number from {low:g} to {high:g}")
+        lengths = self.class_lengths_m
+        if not (isinstance(lengths, dict) and all(m is None or isinstance(m, int | float) for m in lengths.values())):
+            raise ChpdetError(f"scene.class_lengths_m is {lengths!r}; map each class name to metres")
+        if self.overlap_px > self.tile_px / 2:
             raise ChpdetError(f"scene.overlap_px is {self.overlap_px}; set at most half of scene.tile_px")
         if self.length_tolerance and self.class_lengths_m and not self.gsd_m:
             raise ChpdetError("the length prior needs metres per pixel; set scene.gsd_m")

@@ -1,5 +1,6 @@
 """A ship as users get it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -8,7 +9,6 @@ from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.scenes.detections import Detections
 from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.model_card import ModelCard
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,22 @@ COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lon
 
 
 def describe_ships(
-    found: Detections, card: ModelCard, pixels_from_model: Array, georeference: Georeference | None, gsd_m: float | None
+    found: Detections,
+    classes: Sequence[str],
+    pixels_from_model: Array,
+    georeference: Georeference | None,
+    gsd_m: float | None,
 ) -> list[Ship]:
     """Ships from detections in model pixels, rounded well below their error so that files compare equal."""
     boxes = geometry.transform_boxes(found.boxes, pixels_from_model)
-    has_bow = np.array(card.directed)[found.labels]
+    has_bow = boxes[:, 5] > 0
     bows = np.where(has_bow[:, None], geometry.bows(boxes).round(2), np.array(None))
 
     def heading(degrees: Array) -> Array:
         return (degrees.round(2) % np.where(has_bow, 360, 180)).round(2)
 
     columns = dict(zip(("cx_px", "cy_px", "length_px", "beam_px"), boxes.round(2).T, strict=False))
-    columns.update(label=np.array(card.classes, dtype=object)[found.labels], score=found.scores.round(4))
+    columns.update(label=np.array(classes, dtype=object)[found.labels], score=found.scores.round(4))
     columns.update(bow_x_px=bows[:, 0], bow_y_px=bows[:, 1], heading_deg=heading(geometry.compass_deg(boxes[:, 4])))
     if georeference and len(found):
         ground = georeference.locate(found.boxes, pixels_from_model)

@@ -22,3 +22,4 @@ train_pipeline = [
 dataset = dict(type="FGSD2021Dataset", data_root=data_root)
 train_dataloader = dict(batch_size=28, dataset=dict(**dataset, split=train_split, pipeline=train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))
+del train_split, test_split

@@ -15,3 +15,4 @@ train_pipeline = [
 dataset = dict(type="HRSC2016Dataset", data_root=data_root, level="L1")
 train_dataloader = dict(batch_size=4, dataset=dict(**dataset, split=train_split, pipeline=train_pipeline))
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))
+del train_split, test_split

@@ -22,3 +22,4 @@ train_dataloader = dict(
     dataset=dict(**dataset, split=train_split, pipeline=train_pipeline),
 )
 val_dataloader = test_dataloader = dict(dataset=dict(**dataset, split=test_split))
+del train_split, test_split
