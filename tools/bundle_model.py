@@ -1,4 +1,4 @@
-"""Makes a trained checkpoint the package's bundled model: python tools/bundle_model.py CONFIG CHECKPOINT"""
+"""Bundles the mean of one run's checkpoints as the package's model: bundle_model.py CONFIG CHECKPOINT..."""
 
 import sys
 
@@ -10,8 +10,12 @@ from chpdet_plugin.engine.config import load_config
 from chpdet_plugin.files import BUNDLED_CHECKPOINT, BUNDLED_ONNX
 
 
-def main(config: str, checkpoint: str) -> None:
-    cfg, trained = load_config(config), read_checkpoint(checkpoint)
+def main(config: str, *checkpoints: str) -> None:
+    cfg, runs = load_config(config), [read_checkpoint(path) for path in checkpoints]
+    trained = runs[-1]
+    for name, value in trained["state_dict"].items():
+        if value.is_floating_point():
+            value.copy_(torch.stack([run["state_dict"][name] for run in runs]).mean(0))
     # Half precision keeps the two files under 25 MB. Norm statistics need their range, and are small.
     weights = {name: value.half() if value.dim() > 1 else value for name, value in trained["state_dict"].items()}
     # The run's own config text is left out: it holds the paths of the machine that trained it.

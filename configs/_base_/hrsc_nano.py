@@ -5,7 +5,7 @@ data_root = "{{$CHPDET_DATA:data}}/HRSC2016"
 train_split, test_split = "train", "val"
 scale = 0.4
 
-scene = dict(scale=scale, gsd_m=0.45, tile_px=1408, overlap_px=320, nms_iou=0.3, score_thr=0.45)
+scene = dict(scale=scale, gsd_m=0.45, tile_px=1408, overlap_px=320, nms_iou=0.3, score_thr=0.5)
 
 train_pipeline = [
     dict(type="mmdet.LoadAnnotations", box_type="dbox"),

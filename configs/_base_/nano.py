@@ -13,7 +13,7 @@ model = dict(
         model_name="mobilenetv3_large_100.ra_in1k",
         frozen=["conv_stem", "bn1", "blocks.0", "blocks.1"],
         dropped=["blocks.6"],
-        context_px=320,
+        context_px=576,
     ),
     neck=[dict(type="TopDownNeck", in_channels=[24, 40, 112, 160], channels=[32, 64, 96, 128])],
     bbox_head=dict(
