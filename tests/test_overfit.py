@@ -22,7 +22,7 @@ def overfit(config, root, work_dir, steps):
         dict(type="mmdet.Resize", scale_factor=0.25, interpolation="area"),
     ]
     cfg.train_dataloader.dataset.pipeline = whole + packing
-    cfg.train_dataloader.update(batch_size=4, sampler=dict(type="DefaultSampler"))
+    cfg.train_dataloader.batch_size, cfg.train_dataloader.sampler = 4, dict(type="DefaultSampler")
     cfg.train_cfg.max_epochs = cfg.default_hooks.checkpoint.interval = steps
     cfg.optim_wrapper.optimizer.update(type="AdamW", lr=2e-3)
     runner = RUNNERS.build(cfg)
