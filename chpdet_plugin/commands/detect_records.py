@@ -27,7 +27,8 @@ class Record:
     @classmethod
     def load(cls, out: Path, item: Input) -> "Record":
         stored = read_json(out / STATE_FOLDER / f"{item.id}.json")
-        return cls(**stored | {"ships": [Ship(**ship) for ship in stored.get("ships", ())]})
+        stored["ships"] = [Ship(**ship) for ship in stored.get("ships", ())]
+        return cls(**stored)
 
     def save(self, out: Path, item: Input) -> None:
         write_text(out / STATE_FOLDER / f"{item.id}.json", json.dumps(asdict(self)))
