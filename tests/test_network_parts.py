@@ -17,6 +17,16 @@ def test_a_turn_moves_the_outer_taps_one_step_round_the_ring():
     assert torch.equal(turned[2], turned[0].rot90(-1))
 
 
+def test_the_oim_and_its_gradients_are_those_of_the_strongest_of_eight_convolutions():
+    layer, features = OIMNeck(6, 4).stacks[0], torch.randn(2, 6, 9, 11, requires_grad=True)
+    responses = [torch.conv2d(features, turned, layer.bias, padding=1) for turned in rotated_filters(layer.weight)]
+    ours, plain = (
+        [output, *torch.autograd.grad(output.square().mean(), [features, layer.weight, layer.bias])]
+        for output in (layer(features), torch.stack(responses).amax(0))
+    )
+    torch.testing.assert_close(ours, plain)
+
+
 def test_the_oims_output_turns_with_its_input_and_two_plain_convolutions_do_not():
     features = torch.randn(1, 6, 9, 9)
     for rotating in (True, False):
@@ -36,7 +46,8 @@ def test_the_oim_matches_mmrotates_orconv_and_pooling():
     assert torch.allclose(ours(features), RotationInvariantPooling(32, 8)(theirs(features)), atol=1e-5)
 
 
-def test_the_looked_up_deformable_convolution_matches_torchvision():
+def test_the_looked_up_deformable_convolution_matches_torchvision(monkeypatch):
+    monkeypatch.setattr("chpdet_plugin.models.deform.CELLS_AT_ONCE", 50)
     features, weight = torch.randn(2, 5, 7, 9), torch.randn(4, 5, 3, 3)
     offsets, mask = 2 * torch.randn(2, 18, 7, 9), torch.rand(2, 9, 7, 9)
     expected = deform_conv2d(features, offsets, weight, padding=(1, 1), mask=mask)

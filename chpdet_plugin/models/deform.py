@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torchvision.ops import deform_conv2d
 
+CELLS_AT_ONCE = 2048  # their taps then stay in the processor's cache
+
 
 class ModulatedDeformConv(nn.Module):
     """A 3x3 convolution that predicts where each tap reads, and how much it counts."""
@@ -26,33 +28,31 @@ class ModulatedDeformConv(nn.Module):
 def deform_by_lookup(features: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor) -> Tensor:
     """torchvision's `deform_conv2d` in a form that exports to ONNX and is several times faster on a CPU.
 
-    Every tap's filter is applied to every cell first. An output is then a weighted sum of 36 rows of that
-    table: four bilinear neighbours for each of nine taps.
+    What a tap reads is a weighted sum of four rows in a table of the map's cells.
     """
-    batch, _, height, width = features.shape
-    table = F.linear(features.permute(0, 2, 3, 1), weight.permute(2, 3, 0, 1).flatten(0, 2))
-    table = table.reshape(-1, weight.shape[0])
-    taps = torch.arange(9).view(9, 1, 1)
-    offsets = offsets.contiguous()
-    rows, row_shares = _neighbours(offsets[:, 0::2] + (torch.arange(height)[:, None] + taps // 3 - 1), height)
-    columns, column_shares = _neighbours(offsets[:, 1::2] + (torch.arange(width) + taps % 3 - 1), width)
-    rows = (rows + torch.arange(batch).view(-1, 1, 1, 1) * height) * (9 * width) + taps
-    entries, shares = (
-        # From (2, 2, B, 9, H, W) to a row per output cell.
-        part.permute(2, 4, 5, 0, 1, 3).reshape(-1, 36)
-        for part in (rows[:, None] + 9 * columns, (row_shares * mask.contiguous())[:, None] * column_shares)
-    )
+    batch, channels, height, width = features.shape
+    # Taps that leave the map read a border of zeros.
+    table = F.pad(features.permute(0, 2, 3, 1), (0, 0, 1, 1, 1, 1)).reshape(-1, channels)
+    offsets, mask, taps = offsets.permute(0, 2, 3, 1), mask.permute(0, 2, 3, 1), torch.arange(9)
+    rows, down = _cell_and_fraction(offsets[..., 0::2] + (torch.arange(height).view(-1, 1, 1) + taps // 3), height)
+    columns, right = _cell_and_fraction(offsets[..., 1::2] + (torch.arange(width).view(-1, 1) + taps % 3), width)
+    above = (rows + torch.arange(batch).view(-1, 1, 1, 1) * (height + 2)) * (width + 2) + columns
+    below, lower = above + (width + 2), mask * down
+    entries = [above, above + 1, below, below + 1]
+    shares = [row * column for row in (mask - lower, lower) for column in (1 - right, right)]
+    filters = weight.permute(0, 2, 3, 1).flatten(1)
     if torch.onnx.is_in_onnx_export():
-        parts = [s[:, None] @ table[e] for e, s in zip(entries.split(9, 1), shares.split(9, 1), strict=True)]
-        summed = sum(parts[1:], parts[0])
-    else:
-        summed = F.embedding_bag(entries, table, mode="sum", per_sample_weights=shares.to(table.dtype))
-    return summed.reshape(batch, height, width, -1).permute(0, 3, 1, 2)
+        first, *others = (table[entry] * share[..., None] for entry, share in zip(entries, shares, strict=True))
+        return F.linear(sum(others, first).flatten(3), filters).permute(0, 3, 1, 2)
+    chunks = (torch.stack(part, dim=-1).view(-1, 4).split(9 * CELLS_AT_ONCE) for part in (entries, shares))
+    read = (F.embedding_bag(e, table, mode="sum", per_sample_weights=s.to(table)) for e, s in zip(*chunks, strict=True))
+    output = torch.cat([F.linear(values.view(-1, 9 * channels), filters) for values in read])
+    return output.view(batch, height, width, -1).permute(0, 3, 1, 2)
 
 
-def _neighbours(positions: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """The cells before and after each position, stacked first, and their shares. Off the map a share is 0."""
-    before = positions.floor()
-    cells, past = torch.stack([before, before + 1]), positions - before
-    on_map = cells.clamp(min=0).minimum(torch.ones(()) * (size - 1))
-    return on_map.long(), torch.stack([1 - past, past]) * (cells == on_map)
+def _cell_and_fraction(positions: Tensor, size: int) -> tuple[Tensor, Tensor]:
+    """The cell before each position on a bordered map, and the way from there to the next."""
+    last = torch.ones(()) * size  # a tensor, so that an exported graph takes any size
+    positions = positions.clamp(min=0).minimum(last + 1)
+    before = positions.floor().minimum(last)
+    return before.long(), positions - before

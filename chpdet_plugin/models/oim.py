@@ -1,6 +1,7 @@
 """The orientation-invariant module: active rotating filters, then orientation pooling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import reduce
 
 import torch
 import torch.nn.functional as F
@@ -21,6 +22,11 @@ def rotated_filters(weight: Tensor) -> Tensor:
     return weight.flatten(2)[:, :, taps].permute(2, 0, 1, 3).reshape(ROTATIONS, *weight.shape)
 
 
+def _opposites(taps: Sequence[Tensor], combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """The four pairs of opposite taps among nine, each combined, side by side as channels."""
+    return torch.cat([combine(taps[tap], taps[8 - tap]) for tap in range(4)], dim=1)
+
+
 class OrientationPooledConv(nn.Conv2d):
     """The strongest response of each filter's eight rotations."""
 
@@ -28,13 +34,18 @@ class OrientationPooledConv(nn.Conv2d):
         super().__init__(in_channels, out_channels, 3, padding=1)
 
     def forward(self, features: Tensor) -> Tensor:
-        # One rotation at a time, so that a map eight times as deep is never held. The rotations share
-        # a bias: one each would spoil the invariance.
-        first, *others = rotated_filters(self.weight).unbind()
-        strongest = F.conv2d(features, first, self.bias, padding=1)
-        for filters in others:
-            strongest = torch.maximum(strongest, F.conv2d(features, filters, self.bias, padding=1))
-        return strongest
+        # A half turn swaps opposite taps. If S and D are the responses to their sums and their differences, a
+        # rotation and its opposite give S + D and S - D. The stronger is S + |D|, for half the products.
+        padded, spans = F.pad(features, (1, 1, 1, 1)), (slice(0, -2), slice(1, -1), slice(2, None))
+        taps = [padded[:, :, rows, columns] for rows in spans for columns in spans]
+        filters = rotated_filters(self.weight / 2)[: ROTATIONS // 2].flatten(0, 1).flatten(2).unbind(2)
+        sums, differences = (
+            F.conv2d(_opposites(taps, combine), _opposites(filters, combine)[..., None, None])
+            for combine in (torch.add, torch.sub)
+        )
+        strongest = reduce(torch.maximum, (sums + differences.abs()).split(self.out_channels, dim=1))
+        # The middle tap does not turn. The rotations also share a bias: one each would spoil the invariance.
+        return strongest + F.conv2d(features, self.weight[:, :, 1:2, 1:2], self.bias)
 
 
 @MODELS.register_module()
