@@ -65,6 +65,18 @@ def test_a_killed_run_resumes_where_it_stopped(harbours, tmp_path, runner_for):
     assert 0 <= runner.test()["ships/mAP50"] <= 100
 
 
+def test_resuming_continues_a_fine_tuning_but_obeys_a_new_load_from(trained, runner_for, tmp_path):
+    def epochs_trained(source, *options):
+        runner = runner_for(f"load_from={trained / source}", *options)
+        runner.train()
+        return runner.epoch, read_checkpoint(tmp_path / f"epoch_{runner.epoch}.pth")["meta"]["iter"]
+
+    assert epochs_trained("epoch_2.pth") == (1, 8)
+    assert epochs_trained("epoch_2.pth", "resume=True", "train_cfg.max_epochs=2") == (2, 16)
+    # The other run's first epoch had 30 steps.
+    assert epochs_trained("epoch_1.pth", "resume=True", "train_cfg.max_epochs=2") == (2, 30 + 8)
+
+
 def test_a_run_resumed_for_longer_follows_the_longer_schedule(runner_for):
     rates = []
     for runs in ([["train_cfg.max_epochs=2"]], [[], ["train_cfg.max_epochs=2", "resume=True"]]):

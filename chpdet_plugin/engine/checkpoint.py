@@ -40,6 +40,7 @@ class PlainCheckpointHook(Hook):
         checkpoint["meta"]["chpdet"] = dict(
             format_version=FORMAT_VERSION, model=runner.cfg.model, scene=runner.cfg.get("scene", {})
         )
+        checkpoint["meta"]["started_from"] = runner.started_from
         hub = checkpoint["message_hub"]
         hub["log_scalars"] = {}  # pickled loss histories, which only smooth the first lines of the log
         hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)

@@ -1,6 +1,7 @@
 """MMEngine's runner, with safe checkpoints, CPU ranks and users' mistakes shown without a traceback."""
 
 import sys
+from functools import cache
 from itertools import product
 from pathlib import Path
 from types import TracebackType
@@ -33,8 +34,14 @@ def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trac
 class CHPDetRunner(Runner):
     _is_training = False
     directed: list[bool] | None = None  # for each class, whether the weights learned its bows
+    started_from: str | None = None  # the `load_from` that the work folder's run began with
     _resume: bool
     _load_from: str | None
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # Choosing a start, resuming and loading each look into the same file. Loading empties the cache.
+        self._read_checkpoint = cache(read_checkpoint)
+        super().__init__(*args, **kwargs)
 
     @classmethod
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
@@ -81,7 +88,8 @@ class CHPDetRunner(Runner):
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Unlike MMEngine's, this never falls back to an unsafe load. Only fine-tuning may skip weights."""
-        checkpoint = read_checkpoint(filename)
+        checkpoint = self._read_checkpoint(filename)
+        self._read_checkpoint.cache_clear()
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         if self._is_training and not self._resume:
             if self._detector.state_dict().keys().isdisjoint(checkpoint["state_dict"]):
@@ -97,7 +105,7 @@ class CHPDetRunner(Runner):
 
     def resume(self, filename: str, *args: Any, **kwargs: Any) -> None:
         """A run resumed with another length replays its schedule, which would otherwise keep its old end."""
-        planned = read_checkpoint(filename).get("message_hub", {}).get("runtime_info", {}).get("max_iters")
+        planned = self._read_checkpoint(filename).get("message_hub", {}).get("runtime_info", {}).get("max_iters")
         schedulers = self.param_schedulers
         if planned == self.max_iters or not (self._is_training and isinstance(schedulers, list)):
             return super().resume(filename, *args, **kwargs)
@@ -115,12 +123,26 @@ class CHPDetRunner(Runner):
 
     def _choose_start(self) -> None:
         """Lets `--resume` work for fine-tuning too, and skips a download that would only be overwritten."""
-        if self._resume and not (self._load_from and Path(self._load_from).absolute().parent == Path(self.work_dir)):
-            self._load_from = find_latest_checkpoint(self.work_dir) or self._load_from
-        start = read_checkpoint(self._load_from) if self._load_from else {}
+        given = self._load_from and str(Path(self._load_from).expanduser().resolve())
+        latest = find_latest_checkpoint(self.work_dir) if self._resume else None
+        if latest and not (given and self._is_a_point_to_resume_at(given, latest)):
+            self._load_from = latest
+        start = self._read_checkpoint(self._load_from) if self._load_from else {}
         self._resume = self._resume and "optimizer" in start
+        continues_own_run = self._resume and self._is_in_work_dir(self._load_from)
+        self.started_from = start["meta"].get("started_from", given) if continues_own_run else given
         backbone = getattr(self._detector, "backbone", None)
         if isinstance(backbone, TimmBackbone) and start:
             shapes = {name: weights.shape for name, weights in start["state_dict"].items()}
             if all(shapes.get(name) == w.shape for name, w in backbone.state_dict(prefix="backbone.").items()):
                 backbone.pretrained = False
+
+    def _is_a_point_to_resume_at(self, given: str, latest: str) -> bool:
+        """As opposed to the weights that the run of `latest` grew from, which its config still names."""
+        if self._is_in_work_dir(given):
+            return True
+        origin = self._read_checkpoint(latest)["meta"].get("started_from", given)
+        return origin != given and "optimizer" in self._read_checkpoint(self._load_from)
+
+    def _is_in_work_dir(self, checkpoint: str | None) -> bool:
+        return checkpoint is not None and Path(checkpoint).resolve().parent == Path(self.work_dir).resolve()
