@@ -77,7 +77,9 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert {"compare.md", "precision_recall.png", "heading_errors.png", "scenes.jpg"} < {
         p.name for p in (tmp_path / "table").iterdir()
     }
+    assert float(later["latency ms"]) > 0 and float(later["scene ms"]) > 0
 
+    monkeypatch.setattr(runs.Run, "scene_ms", lambda run: 1)
     monkeypatch.setattr(runs, "find_candidates", None)
     assert main(["compare", str(trained), "--out", "table", "--length-tolerances", "0.4", "0.001"]) == 0
     same, strict = read_table("table/compare.csv")

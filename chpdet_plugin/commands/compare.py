@@ -31,7 +31,7 @@ class Row:
     run: Run
     results: list[SceneResult]
     scores: Scores
-    latency_ms: float
+    times_ms: dict[str, float]
 
 
 def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), tolerances: Sequence[float] = ()) -> str:
@@ -47,11 +47,12 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
         variants = {f"{name} r={r:g}": replace(run.settings, length_tolerance=r or None) for r in tolerances}
         if variants and not run.settings.class_lengths_m:
             raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
-        candidates, latency_ms = run.candidates(out / "predictions"), median_latency_ms(run.model, tile)
+        candidates = run.candidates(out / "predictions")
+        times_ms = {"latency ms": median_latency_ms(run.model, tile), "scene ms": run.scene_ms()}
         for label, settings in (variants or {name: run.settings}).items():
             results = run.results(candidates, settings)
             scores = Scores([simplified(result, merge_classes, zero_angles) for result in results], len(classes))
-            rows[label] = Row(run, results, scores, latency_ms)
+            rows[label] = Row(run, results, scores, times_ms)
 
     all_scores = {name: row.scores for name, row in rows.items()}
     plots.plot_precision_recall(out / "precision_recall.png", all_scores)
@@ -98,10 +99,8 @@ def _write_tables(rows: dict[str, Row], classes: Sequence[str], scored_on: str, 
             | {f"mAP{iou}": scores.mean_ap(iou) for iou in REPORTED_IOUS[1:]}
             | {"mAP50 VOC12": scores.mean_ap(50, "voc12"), "bow %": scores.bow_accuracy()}
             | {"bow interval": _interval(np.array([scores.bow_accuracy(weights=w) for w in resamples]))}
-            | {
-                "parameters M": sum(p.numel() for p in row.run.detector.parameters()) / 1e6,
-                "latency ms": row.latency_ms,
-            }
+            | {"parameters M": sum(p.numel() for p in row.run.detector.parameters()) / 1e6}
+            | row.times_ms
         )
     per_class = [
         dict(zip((f"AP50 {name}" for name in classes), r.scores.class_aps(50), strict=True)) for r in rows.values()
@@ -118,7 +117,8 @@ def _write_tables(rows: dict[str, Row], classes: Sequence[str], scored_on: str, 
     device = torch.cuda.get_device_name() if get_device() == "cuda" else f"{torch.get_num_threads()} CPU thread(s)"
     note = (
         f"AP is VOC07 unless marked. Intervals hold 95 % of {RESAMPLES} resamples of the {scenes} test images; a gain "
-        f"whose interval spans 0 may be noise. Latency is for one {TIMED_TILE_PX} px tile in PyTorch on {device}."
+        f"whose interval spans 0 may be noise. Latency is for one {TIMED_TILE_PX} px tile, and scene ms for the test "
+        f"image of median size, from its file to its ships; both in PyTorch on {device}."
     )
     markdown = "\n\n".join([*tables, f"{scored_on} {note}"])
     write_text(out / "compare.md", markdown + "\n")

@@ -1,10 +1,11 @@
 """A trained model of any kind with its test set, for comparing and inspecting."""
 
 import hashlib
+import math
 import statistics
 import time
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -51,14 +52,18 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
             yield path.stem, path, checkpoint
 
 
-def median_latency_ms(model: TileModel, tile: Pixels, seconds: float = 2) -> float:
-    """From pixels to boxes on the host at the threshold users get, after a warm-up. At least five runs."""
+def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seconds: float = 2) -> float:
     times: list[float] = []
-    while len(times) < 7 or sum(times[2:]) < seconds:
+    while len(times) < warm_ups + min_runs or sum(times[warm_ups:]) < min_seconds:
         start = time.perf_counter()
-        model.predict(tile, model.settings.score_thr)
+        work()
         times.append(time.perf_counter() - start)
-    return 1000 * statistics.median(times[2:])
+    return 1000 * statistics.median(times[warm_ups:])
+
+
+def median_latency_ms(model: TileModel, tile: Pixels) -> float:
+    """From pixels to boxes on the host, at the threshold users get."""
+    return median_ms(lambda: model.predict(tile, model.settings.score_thr), warm_ups=2, min_runs=5)
 
 
 class Run:
@@ -88,10 +93,8 @@ class Run:
                 everything = Detections(stored["boxes"], stored["scores"], stored["labels"])
                 return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
         except (FileNotFoundError, ValueError, zipfile.BadZipFile):
-            found = []
-        for sample in tqdm(self.samples, unit="scene", disable=None, leave=False):
-            with RasterScene(sample.img_path) as scene:
-                found.append(find_candidates(scene, scene.scaled_size(self.settings.scale), self.model))
+            samples = tqdm(self.samples, unit="scene", disable=None, leave=False)
+        found = [self._search(sample.img_path) for sample in samples]
         with whole_file(path) as scratch, scratch.open("wb") as file:
             np.savez(file, ends=np.cumsum(list(map(len, found))), **vars(Detections.joined(found)))
         return found
@@ -104,6 +107,16 @@ class Run:
             ships = select_ships(found, self.classes, settings).transformed(to_scene)
             results.append(replace(scene_result(sample), predicted=ships))
         return results
+
+    def scene_ms(self) -> float:
+        """For the test scene of median size. Unlike a tile's time, this counts the config's scale and overlap."""
+        by_area = sorted(self.samples, key=lambda sample: math.prod(sample.ori_shape))
+        path = by_area[len(by_area) // 2].img_path
+        return median_ms(lambda: select_ships(self._search(path), self.classes, self.settings), warm_ups=1, min_runs=1)
+
+    def _search(self, image_path: str) -> Detections:
+        with RasterScene(image_path) as scene:
+            return find_candidates(scene, scene.scaled_size(self.settings.scale), self.model)
 
     def _fingerprint(self) -> str:
         """Of all that candidates depend on, which leaves out what is applied after them."""
