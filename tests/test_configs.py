@@ -1,10 +1,12 @@
 """Every shipped config builds, trains for a step and predicts; every CHPDet config also exports."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 import torch
-from helpers import CONFIGS, needs_ops, write_image
+from helpers import CONFIGS, needs_ops, run_mim, write_image
 from mmengine.dataset import pseudo_collate
 from mmrotate.registry import RUNNERS
 from PIL import Image
@@ -21,6 +23,14 @@ from chpdet_plugin.scenes.raster import RasterScene
 
 SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 BASELINES = [name for name in SHIPPED if name.startswith("baselines")]
+ABLATIONS = [name for name in SHIPPED if name.startswith("ablations")]
+needs_cuda_for_its_loss = pytest.mark.skipif(
+    not torch.cuda.is_available(), reason="MMRotate's rotated IoU loss, which RTMDet-R trains with, is CUDA-only"
+)
+TRAINABLE_BASELINES = [
+    pytest.param(name, marks=[needs_ops, needs_cuda_for_its_loss] if "rtmdet" in name else needs_ops)
+    for name in BASELINES
+]
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +96,8 @@ def test_a_chpdet_config_trains_predicts_and_exports(name, roots, tmp_path):
     assert (nearest < 0.05).sum() >= 18  # peaks that tie for last place may swap
 
 
-@pytest.mark.parametrize("name", BASELINES)
-@needs_ops
+@pytest.mark.parametrize("name", TRAINABLE_BASELINES)
 def test_a_baseline_trains_and_predicts(name, roots, tmp_path):
-    if "rtmdet" in name and not torch.cuda.is_available():
-        pytest.skip("MMRotate's rotated IoU loss, which RTMDet-R trains with, is CUDA-only")
     runner = stepped_runner(name, roots.get, tmp_path)
     settings = runner.model.test_cfg.get("rcnn", runner.model.test_cfg)
     settings.update(score_thr=0, nms_pre=20, max_per_img=5)
@@ -101,6 +108,26 @@ def test_a_baseline_trains_and_predicts(name, roots, tmp_path):
     )
     assert 0 < len(found) <= 5 and np.isfinite(found.boxes).all()
     assert not found.boxes[:, 5].any()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", TRAINABLE_BASELINES + ABLATIONS)
+def test_a_baseline_or_ablation_trains_and_tests_through_mim(name, roots, tmp_path):
+    cfg = load_config(CONFIGS / name)
+    options = ["--cfg-options", "default_hooks.logger.interval=1", "train_cfg.max_epochs=1", "train_cfg.val_begin=2"]
+    options += [f"train_dataloader.{key}" for key in ("batch_size=2", "sampler.crops_per_epoch=6", "num_workers=0")]
+    options += [f"train_dataloader.dataset.pipeline.1.{key}" for key in ("size_px=128", "near_ship=1")]
+    for role in ("train", "val", "test"):
+        dataset = f"{role}_dataloader.dataset"
+        options += [f"{dataset}.data_root={roots[cfg.train_dataloader.dataset.type]}", f"{dataset}.split="]
+
+    log = run_mim("train", CONFIGS / name, "--work-dir", tmp_path, *options, cwd=tmp_path)
+    totals = np.array(re.findall(r" loss: (\S+)", log), float)
+    assert len(totals) == 3 and np.isfinite(totals).all() and totals.min() > 0
+
+    log = run_mim("test", CONFIGS / name, "--checkpoint", tmp_path / "epoch_1.pth", *options, cwd=tmp_path)
+    (tmp_path / "epoch_1.pth").unlink()  # over half a gigabyte for some
+    assert 0 <= float(re.findall(r"ships/mAP50: (\S+)", log)[-1]) <= 100
 
 
 @pytest.mark.parametrize("name", BASELINES)

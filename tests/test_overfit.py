@@ -7,42 +7,50 @@ from mmrotate.registry import RUNNERS
 from chpdet_plugin.engine.config import load_config
 
 pytestmark = pytest.mark.slow
-S2ANET_SHORTFALL = pytest.mark.xfail(
-    reason="66 mAP50: it fits every ship as trained, but not as the scene reader resamples and pads the image",
-    raises=AssertionError,
-)
+SCALE = 0.25
 
 
-def overfit(config, root, work_dir, images, steps):
-    cfg = load_config(CONFIGS / config)
-    cfg.merge_from_dict(dict(work_dir=str(work_dir), val_cfg=None, val_dataloader=None, val_evaluator=None))
-    for loader in (cfg.train_dataloader, cfg.test_dataloader):
-        loader.dataset.update(data_root=str(root), split="train", indices=images)
-    load, _, _, *packing = cfg.train_dataloader.dataset.pipeline
-    cfg.scene.scale = 0.25
-    whole = [
-        dict(type="mmdet.LoadImageFromFile"),
-        load,
-        dict(type="mmdet.Resize", scale_factor=0.25, interpolation="area"),
-    ]
-    cfg.train_dataloader.dataset.pipeline = whole + packing
-    cfg.train_dataloader.batch_size, cfg.train_dataloader.sampler = len(images), dict(type="DefaultSampler")
-    cfg.train_cfg.max_epochs = cfg.default_hooks.checkpoint.interval = steps
-    cfg.optim_wrapper.optimizer.update(type="AdamW", lr=2e-3)
+@pytest.fixture
+def config_for(real_data, tmp_path):
+    def config(name, images):
+        cfg = load_config(CONFIGS / name)
+        cfg.merge_from_dict(dict(work_dir=str(tmp_path), val_cfg=None, val_dataloader=None, val_evaluator=None))
+        for loader in (cfg.train_dataloader, cfg.test_dataloader):
+            loader.dataset.update(data_root=str(real_data("HRSC2016")), split="train", indices=images)
+        cfg.scene.scale, cfg.train_dataloader.batch_size = SCALE, 4
+        return cfg
+
+    return config
+
+
+def trained_and_tested(cfg):
     runner = RUNNERS.build(cfg)
     runner.train()
     return runner.test()
 
 
-def test_the_papers_head_reaches_map_100_with_every_bow_right(real_data, tmp_path):
-    figures = overfit("ablations/oim.py", real_data("HRSC2016"), tmp_path, [10, 100, 200, 300], steps=250)
+def test_the_papers_head_reaches_map_100_with_every_bow_right(config_for):
+    cfg = config_for("ablations/oim.py", [10, 100, 200, 300])
+    load, _, _, pack = cfg.train_dataloader.dataset.pipeline
+    resize = dict(type="mmdet.Resize", scale_factor=SCALE, interpolation="area")
+    cfg.train_dataloader.dataset.pipeline = [dict(type="mmdet.LoadImageFromFile"), load, resize, pack]
+    cfg.train_dataloader.sampler = dict(type="DefaultSampler")
+    cfg.train_cfg.max_epochs = cfg.default_hooks.checkpoint.interval = 250
+    cfg.optim_wrapper.optimizer.update(type="AdamW", lr=2e-3)
+    figures = trained_and_tested(cfg)
     assert figures["ships/mAP50"] == figures["ships/bow_accuracy"] == 100
 
 
 @needs_ops
-@pytest.mark.parametrize("name", [pytest.param("s2anet", marks=S2ANET_SHORTFALL), "roi_trans"])
-def test_a_baseline_passes_map_90(real_data, tmp_path, name):
+@pytest.mark.parametrize("name", ["s2anet", "roi_trans"])
+def test_a_baseline_passes_map_90(config_for, name):
     # Large ships only: at this scale the smallest fall far below the stock anchors, and are never found.
-    figures = overfit(f"baselines/{name}_nano_hrsc.py", real_data("HRSC2016"), tmp_path, [13, 139, 207], steps=150)
+    cfg = config_for(f"baselines/{name}_nano_hrsc.py", [13, 139, 207])
+    # Crops still shift. Shown one fixed batch, S2A-Net fits that but not the same images read as scenes.
+    load, crop, _, *packing = cfg.train_dataloader.dataset.pipeline
+    crop.update(size_px=192, scale=SCALE, zoom=(1, 1), max_turn_deg=0, mirror=False)
+    cfg.train_dataloader.dataset.pipeline = [load, crop, *packing]
+    cfg.train_cfg.max_epochs, cfg.optim_wrapper.optimizer.lr = 1, 3e-3
+    figures = trained_and_tested(cfg)
     assert figures["ships/mAP50"] > 90
     assert "ships/bow_accuracy" not in figures
