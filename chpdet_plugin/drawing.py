@@ -19,6 +19,10 @@ def overview_scale(size: tuple[int, int], max_side_px: int = MAX_SIDE_PX) -> flo
     return min(max_side_px / max(size), 1)
 
 
+def caption(label: str, score: float) -> str:
+    return f"{label} {score:.2f}"
+
+
 def draw_boxes(picture: Image.Image, boxes: Array, colour: str, captions: Sequence[str] = (), scale: float = 1) -> None:
     """Outline (N, 6) boxes, given in pixels of `1 / scale` the picture's, with an arrow to each known bow."""
     boxes = geometry.transform_boxes(boxes, np.diag([scale, scale, 1]))

@@ -22,6 +22,11 @@ def stock_model(config: str, **everywhere: Any) -> dict[str, Any]:
     return replaced(stock, **everywhere)
 
 
+def drop_headings(pipeline: list[Any]) -> None:
+    """Make a training pipeline pack plain rotated boxes, which is all that MMRotate's detectors take."""
+    pipeline.insert(-1, dict(type="ConvertBoxType", box_type_mapping=dict(gt_bboxes="rbox")))
+
+
 def replaced(tree: Any, **everywhere: Any) -> Any:
     """A copy of a config with each keyword set wherever that key occurs."""
     if isinstance(tree, Mapping):

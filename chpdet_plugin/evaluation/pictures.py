@@ -35,6 +35,7 @@ def draw_result(
     drawing.draw_boxes(picture, result.truth.boxes[missed], drawing.YELLOW, scale=scale)
     for colour, rows in outcomes.values():
         group = shown[matches.row[rows]]
-        drawing.draw_boxes(picture, group.boxes, colour, group.captions(classes), scale)
+        captions = list(map(drawing.caption, np.take(classes, group.labels), group.scores))
+        drawing.draw_boxes(picture, group.boxes, colour, captions, scale)
     drawing.draw_legend(picture, {name: colour for name, (colour, _) in outcomes.items()} | {"missed": drawing.YELLOW})
     return picture

@@ -37,6 +37,3 @@ class Detections:
 
     def transformed(self, matrix: ArrayLike) -> "Detections":
         return replace(self, boxes=geometry.transform_boxes(self.boxes, matrix))
-
-    def captions(self, classes: Sequence[str]) -> list[str]:
-        return [f"{classes[label]} {score:.2f}" for label, score in zip(self.labels, self.scores, strict=True)]

@@ -56,7 +56,8 @@ def write_picture(path: Path, scene: Scene, ships: Sequence[Ship]) -> None:
     scale = drawing.overview_scale(scene.size)
     picture = Image.fromarray(scene.read(scene.scaled_size(scale)))
     boxes = np.array([ship.box for ship in ships]).reshape(-1, 6)
-    drawing.draw_boxes(picture, boxes, drawing.YELLOW, [f"{ship.label} {ship.score:.2f}" for ship in ships], scale)
+    captions = [drawing.caption(ship.label, ship.score) for ship in ships]
+    drawing.draw_boxes(picture, boxes, drawing.YELLOW, captions, scale)
     drawing.save_picture(picture, path)
 
 

@@ -1,13 +1,7 @@
 # The paper's model: DLA-34 with its upsampling path, the OIM and six branches.
+_base_ = "detector.py"
+
 model = dict(
-    type="CHPDet",
-    data_preprocessor=dict(
-        type="mmdet.DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
     backbone=dict(type="TimmBackbone", model_name="dla34.in1k"),
     neck=[
         dict(type="DLAUpNeck", in_channels=[64, 128, 256, 512], deform=True),

@@ -1,13 +1,7 @@
 # A CHPDet small enough to learn on a CPU: boxes are regressed from many cells, then refined along the hull.
+_base_ = "detector.py"
+
 model = dict(
-    type="CHPDet",
-    data_preprocessor=dict(
-        type="mmdet.DetDataPreprocessor",
-        mean=[123.675, 116.28, 103.53],
-        std=[58.395, 57.12, 57.375],
-        bgr_to_rgb=True,
-        pad_size_divisor=32,
-    ),
     backbone=dict(
         type="TimmBackbone",
         model_name="mobilenetv3_large_100.ra_in1k",

@@ -1,5 +1,5 @@
 _base_ = ["runtime.py", "schedule.py", "../../_base_/fgsd.py"]
 
-_base_.train_dataloader.dataset.pipeline.insert(
-    -1, dict(type="ConvertBoxType", box_type_mapping=dict(gt_bboxes="rbox"))
-)
+from chpdet_plugin.engine.baselines import drop_headings
+
+drop_headings(_base_.train_dataloader.dataset.pipeline)
