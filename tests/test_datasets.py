@@ -166,6 +166,43 @@ def test_corner_formats_have_a_bow_only_when_the_config_says_so(tmp_path, kind, 
     assert found["bbox"] == pytest.approx(box(100, 80, 60, 20, 180 * front, int(front)))
 
 
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("classes.txt", "\ufeffShip\r\ntug\r\n"),
+        ("data.yaml", "names: [ship, tug]"),
+        ("data.yaml", "nc: 2\nnames:\n  1: tug\n  0: ship"),
+    ],
+)
+def test_yolo_classes_must_be_in_the_order_of_the_datasets_own_list(tmp_path, name, text):
+    write_image(tmp_path / "train" / "a.png").with_suffix(".txt").write_text(FORMATS["yolo"][0])
+    (tmp_path / name).write_text(text, encoding="utf-8")
+    for classes in (["ship", "tug"], ["vessel", "tug"]):
+        assert len(objects_of(build(tmp_path, "YOLOOBBDataset", split="train", classes=classes))) == 1
+    with pytest.raises(ChpdetError, match=f"{name}: lists the classes as"):
+        build(tmp_path, "YOLOOBBDataset", split="train", classes=["tug", "ship"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "split", "remedy"),
+    [
+        ("DOTATextDataset", "valid", "set the dataset's type to YOLOOBBDataset"),
+        ("LabelImg2Dataset", "valid", "another format"),
+        ("YOLOOBBDataset", "val", "That folder holds valid"),
+        ("YOLOOBBDataset", 2024, "That folder holds valid"),
+    ],
+)
+def test_a_wrong_type_or_split_is_named(tmp_path, kind, split, remedy):
+    write_image(tmp_path / "valid" / "a.png").with_suffix(".txt").write_text(FORMATS["yolo"][0])
+    with pytest.raises(ChpdetError, match=remedy):
+        build(tmp_path, kind, split=split, classes=["ship"])
+
+
+def test_skipped_classes_become_background(tmp_path):
+    write_labelled(tmp_path / "a.jpg", [("Harbor", 50, 80, 20, 60, 0), ("ship", 100, 80, 20, 60, 0)])
+    assert [found["bbox"][0] for found in objects_of(build(tmp_path, skipped_classes="harbor"))] == [100]
+
+
 def test_rare_classes_are_cropped_more_often(tmp_path):
     write_labelled(tmp_path / "common.jpg", [("ship", 20 * n + 10, 80, 9, 60, 0) for n in range(9)])
     write_labelled(tmp_path / "rare.jpg", [("tug", 100, 80, 20, 60, 0)])

@@ -19,6 +19,7 @@ from chpdet_plugin.scenes.scene import Size
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
 FAULTS_SHOWN = 20
+OWN_DATA_TYPES = "LabelImg2Dataset, DOTATextDataset and YOLOOBBDataset"
 MAX_CROP_WEIGHT = 4  # else a class with one example would be learned by heart
 
 
@@ -29,6 +30,7 @@ class ShipDataset(BaseDataset):
         data_root: The dataset's folder.
         split: A subfolder or an `ImageSets/<split>.txt` list; "" for everything in `data_root`.
         classes: Class names, matched without regard to case or spacing. A bare string is one class.
+        skipped_classes: Names in the label files to treat as background.
         rare_class_power: A class k times rarer than the commonest is cropped k ** power times as often, up to 4.
     """
 
@@ -44,14 +46,16 @@ class ShipDataset(BaseDataset):
         classes: str | Sequence[str] | None = None,
         rare_class_power: float = 0.5,
         metainfo: dict[str, Any] | None = None,
+        skipped_classes: str | Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         names = classes or (metainfo or {}).get("classes") or self.METAINFO.get("classes", ())
-        self.classes = (names,) if isinstance(names, str) else tuple(map(str, names))
+        self.classes, self._skipped = _names(names), set(map(name_key, _names(skipped_classes)))
         self._labels = {name_key(name): label for label, name in enumerate(self.classes)}
         if len(self._labels) < len(self.classes):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
-        self.root, self.split, self.rare_class_power = Path(data_root).expanduser(), split, rare_class_power
+        self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
+        self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
 
     @abstractmethod
@@ -79,6 +83,11 @@ class ShipDataset(BaseDataset):
 
     def split_ids(self, files: Files) -> list[str]:
         return pairing.listed_ids(self.split_list()) if self.split_list().is_file() else files.ids()
+
+    def image_paths(self) -> list[Path]:
+        """The split's images, without opening any."""
+        files = self.find_files()
+        return [path for key in self.split_ids(files) for path in files.images.get(key, ())]
 
     def survey(self) -> tuple[list[dict[str, Any]], Faults]:
         """Every readable scene's record, and every fault. `chpdet check` and start-up both call this."""
@@ -123,11 +132,13 @@ class ShipDataset(BaseDataset):
         faults.errors += labels.faults
         instances = []
         for found in checks.sound_objects(label_file, labels, size, faults):
+            if name_key(found.name) in self._skipped:
+                continue
             label = self.label_of(found.name)
             if label is None:
                 faults.errors.append(
                     f"{label_file}: {found.place}: class {found.name!r} is not among {list(self.classes)}; "
-                    "correct the name, or add it to `classes` in the config"
+                    "correct the name, or add it to the dataset's `classes` or `skipped_classes`"
                 )
                 continue
             ignored = label == ANY_CLASS or (found.difficult and not self.DIFFICULT_COUNTS)
@@ -151,18 +162,25 @@ class ShipDataset(BaseDataset):
         where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
         if images:
             return (
-                f"{where}: {images} image(s) but no {self.LABEL_SUFFIX} labels, which {type(self).__name__} reads; "
+                f"{where}: {images} image(s) but no {self.LABEL_SUFFIX} labels, which {type(self).__name__} reads. "
+                f"If they are in another format, set the dataset's type to one of {OWN_DATA_TYPES}. If there are none: "
                 + _UNLABELLED
             )
         layout = self.LAYOUT if self.SOURCE or not self.split else f"a folder {self.split}/ with {self.LAYOUT}"
-        return (
-            f"no dataset at {where}.\nExpected layout: {layout}.\n"
-            + (f"It is published {self.SOURCE}.\n" if self.SOURCE else "")
-            + "Set CHPDET_DATA to the folder that holds your datasets, or run `chpdet demo` to try CHPDet without data."
+        remedy = (
+            "Set CHPDET_DATA to the folder that holds your datasets, or run `chpdet demo` to try CHPDet without data."
         )
+        if held := sorted(path.name for path in pairing.entries(self.root)):
+            remedy = f"That folder holds {', '.join(held[:8])}; set the dataset's `data_root` and `split` to match."
+        source = f"It is published {self.SOURCE}.\n" if self.SOURCE else ""
+        return f"no dataset at {where}.\nExpected layout: {layout}.\n{source}{remedy}"
 
 
 _UNLABELLED = "training and scoring need labels. To find ships in unlabelled images, use `chpdet detect`"
+
+
+def _names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
 
 
 def _listed(faults: list[str]) -> str:

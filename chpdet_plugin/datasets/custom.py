@@ -5,7 +5,9 @@ from typing import Any
 
 from mmrotate.registry import DATASETS
 
+from chpdet_plugin.datasets import pairing
 from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.datasets.pairing import Faults
 from chpdet_plugin.labels import dota, labelimg2, yolo_obb
 from chpdet_plugin.labels.base import LabelFile, name_key
 from chpdet_plugin.scenes.scene import Size
@@ -44,3 +46,14 @@ class DOTATextDataset(_CornerDataset):
 class YOLOOBBDataset(_CornerDataset):
     def read_labels(self, path: Path, image_size: Size) -> LabelFile:
         return yolo_obb.read(path, self.classes, image_size, self.first_edge_is_front)
+
+    def survey(self) -> tuple[list[dict[str, Any]], Faults]:
+        """Label files hold only indices, so a wrong order of `classes` shows only against the dataset's own list."""
+        records, faults = super().survey()
+        folders = {self.root} | {path.parent for paths in self.find_files().labels.values() for path in paths}
+        for path in pairing.entries(*sorted(folders)):
+            if path.name.lower() in ("classes.txt", "data.yaml", "dataset.yaml"):
+                listed = yolo_obb.listed_classes(path)
+                if any(str(self.label_of(name)) not in ("None", str(index)) for name, index in listed.items()):
+                    faults.errors.append(f"{path}: lists the classes as {list(listed)}; give `classes` that order")
+        return records, faults

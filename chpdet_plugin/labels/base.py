@@ -104,7 +104,7 @@ def box_from_corner_fields(fields: Sequence[str], scale: tuple[float, float] = (
     return geometry.boxes_from_corners(quad[None])[0].tolist()
 
 
-def _read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_FILE_MB << 20:
             raise ChpdetError(f"{path}: a label file may be {MAX_FILE_MB} MB at most; split the scene")
@@ -116,7 +116,7 @@ def _read_bytes(path: Path) -> bytes:
 def read_lines(path: Path) -> list[tuple[str, list[str]]]:
     """The place and the fields of every line that holds any."""
     try:
-        text = _read_bytes(path).decode("utf-8-sig")
+        text = read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ChpdetError(f"{path}: is not UTF-8 text; save it as UTF-8") from None
     lines = enumerate(text.splitlines(), start=1)
@@ -127,7 +127,7 @@ def read_xml(path: Path, root_tag: str) -> etree._Element:
     """The root element, with every tag in lower case and free of its namespace."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
-        root = etree.fromstring(_read_bytes(path).lstrip(), parser)
+        root = etree.fromstring(read_bytes(path).lstrip(), parser)
     except etree.XMLSyntaxError as error:
         raise ChpdetError(f"{path}: is not well-formed XML ({error.msg}); restore it, or save it as UTF-8") from None
     doctype = root.getroottree().docinfo.internalDTD

@@ -17,6 +17,12 @@ def read(path: Path, first_edge_is_front: bool = False) -> LabelFile:
     def parse(fields: list[str]) -> LabelledObject:
         if len(fields) < 9:
             raise BadField("is not `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]`; separate fields with spaces")
+        if (
+            len(fields) == 9
+            and "." in fields[8]
+            and all(text.lstrip("-")[:2] in ("0", "1", "0.", "1.") for text in fields[1:])
+        ):
+            raise BadField("looks like a YOLO-OBB line; set the dataset's type to YOLOOBBDataset")
         has_flag = len(fields) > 9 and fields[-1] in ("0", "1", "2")
         name = " ".join(fields[8 : -1 if has_flag else None])
         box = base.box_from_corner_fields(fields[:8])

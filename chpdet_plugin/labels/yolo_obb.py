@@ -3,6 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import yaml
+
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.labels import base
 from chpdet_plugin.labels.base import BadField, LabelFile, LabelledObject
 
@@ -22,3 +25,16 @@ def read(
         return base.labelled_object(classes[int(index)], box, first_edge_is_front, difficult=False)
 
     return base.collect(path, base.read_lines(path), parse)
+
+
+def listed_classes(path: Path) -> dict[str, object]:
+    """Each name's index in a `classes.txt`, or under `names` in a dataset's YAML file."""
+    if path.suffix.lower() == ".txt":
+        return {" ".join(fields): index for index, (_, fields) in enumerate(base.read_lines(path))}
+    try:
+        described = yaml.safe_load(base.read_bytes(path))
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise ChpdetError(f"{path}: is not valid YAML; correct it, or move it out of the dataset") from None
+    names = described.get("names") if isinstance(described, dict) else None
+    pairs = names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
+    return {name: index for index, name in pairs if isinstance(name, str)}
