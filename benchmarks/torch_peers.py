@@ -47,7 +47,10 @@ def main() -> None:
     keep_freed_memory()
     tile = ArrayScene(np.ascontiguousarray(mosaic(val_images()[:4], columns=2)[0][:1280, :1280])).read((512, 512))
     models = {name: build(config) for name, config in DETECTORS.items()}
-    rounds = [{name: median_latency_ms(model, tile) for name, model in models.items()} for _ in range(3)]
+    rounds = [
+        {name: median_latency_ms(model, tile, model.settings.score_thr) for name, model in models.items()}
+        for _ in range(3)
+    ]
     ms = {name: statistics.median(times[name] for times in rounds) for name in models}
     rows = [
         [name, time, f"{ms['S2A-Net R50'] / time:.2f}", f"{ms['RTMDet-R-tiny'] / time:.2f}"]

@@ -104,7 +104,8 @@ def _compare(args: argparse.Namespace) -> None:
 def _heatmaps(args: argparse.Namespace) -> None:
     with training_stack("chpdet heatmaps"):
         from chpdet_plugin.commands.heatmaps import draw_heatmaps
-    for path in draw_heatmaps(args.config, args.checkpoint, args.out, args.images, args.cfg_options):
+    run = [args.config, args.checkpoint] if args.checkpoint else [args.config]
+    for path in draw_heatmaps(run, args.out, args.images, args.cfg_options):
         print(path)
 
 
@@ -175,8 +176,8 @@ def _parser() -> argparse.ArgumentParser:
     add = command(
         "heatmaps", _heatmaps, "draw centre and head heatmaps, as targets and as predicted", configurable=True
     )
-    add("config", metavar="CONFIG")
-    add("checkpoint", metavar="CHECKPOINT")
+    add("config", metavar="CONFIG", help="or a work folder, which needs no checkpoint")
+    add("checkpoint", nargs="?", metavar="CHECKPOINT")
     add("--out", type=Path, required=True, metavar="DIR")
     add("--images", type=_whole_number(1, 10_000), default=4, metavar="N", help="test scenes to draw (default: 4)")
 

@@ -1,7 +1,8 @@
 """What a user can get wrong, as opposed to a bug."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
+from io import StringIO
 
 
 class ChpdetError(Exception):
@@ -21,7 +22,8 @@ def describe_os_error(error: OSError) -> str:
 def training_stack(purpose: str) -> Iterator[None]:
     """Wraps imports that only the `train` extra provides."""
     try:
-        yield
+        with redirect_stdout(StringIO()):  # MMDetection prints notes on optional packages as it loads
+            yield
     except ImportError as error:
         if "libGL" in str(error) or "libglib" in str(error):
             remedy = "on a server, run `pip install --force-reinstall --no-deps opencv-python-headless`"

@@ -1,9 +1,10 @@
-# Fine-tunes the bundled model on your own labels. Copy this file, and set the first five lines below.
+# Fine-tunes the bundled model on your own labels. Copy it out with `chpdet configs DIR`, and set the lines below.
 _base_ = ["_base_/runtime.py", "_base_/loaders.py", "_base_/nano.py", "_base_/schedule_short.py"]
 
 data_root = "{{$CHPDET_DATA:data}}/own"  # holds train/ and val/
 classes = ["aircraft"]
 dataset_type = "LabelImg2Dataset"  # or "DOTATextDataset", "YOLOOBBDataset"
+first_edge_is_front = False  # for those two: True if corners 1 and 2 of every label are its front
 scale = 0.5  # so that a typical object is 40 to 150 px long, and at least 10 px wide
 gsd_m = None  # metres per pixel of your images, if known
 
@@ -18,7 +19,9 @@ train_pipeline = [
     dict(type="SensorJitter", strength=0.3),
     dict(type="mmdet.PackDetInputs"),
 ]
-dataset = dict(type=dataset_type, data_root=data_root, classes=classes)
+dataset = dict(type=dataset_type, data_root=data_root, classes=classes, skipped_classes=[])
+if dataset_type != "LabelImg2Dataset":
+    dataset["first_edge_is_front"] = first_edge_is_front
 train_dataloader = dict(
     batch_size=8,
     num_workers=0,

@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from helpers import CONFIGS, read_table, write_labelled
+from helpers import CONFIGS, read_table, write_image, write_labelled
 from PIL import Image
 
 from chpdet_plugin.cli import main
@@ -38,6 +38,19 @@ def test_check_passes_clean_data_and_draws_it(harbours, tmp_path, capsys):
         "crops.jpg",
         "headings.png",
     ]
+
+
+def test_check_counts_known_bows_and_names_objects_larger_than_a_crop(tmp_path, capsys):
+    for split in ("train", "val"):
+        image = write_image(tmp_path / "own" / split / "a.png", (600, 200))
+        image.with_suffix(".txt").write_text("550 50 550 150 50 150 50 50 aircraft")
+    config = str(CONFIGS / "chpdet_nano_finetune.py")
+    assert check(config, tmp_path / "own", "type=DOTATextDataset") == 0
+    report = capsys.readouterr().out
+    assert "0 of 1 training objects have a known bow. If each label's first edge" in report
+    assert "250 px long, more than a crop" in report
+    assert check(config, tmp_path / "own", "type=DOTATextDataset", "first_edge_is_front=True") == 0
+    assert "1 of 1 training objects have a known bow.\n" in capsys.readouterr().out
 
 
 def test_check_lists_every_fault_at_once(tmp_path, capsys):
@@ -77,6 +90,8 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert {"compare.md", "precision_recall.png", "heading_errors.png", "scenes.jpg"} < {
         p.name for p in (tmp_path / "table").iterdir()
     }
+    assert (later["steps trained"], earlier["steps trained"]) == ("60", "30")
+    assert "flatters" not in (tmp_path / "table/compare.md").read_text()
     assert float(later["latency ms"]) > 0 and float(later["scene ms"]) > 0
 
     monkeypatch.setattr(runs.Run, "scene_ms", lambda run: 1)
@@ -84,6 +99,15 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert main(["compare", str(trained), "--out", "table", "--length-tolerances", "0.4", "0.001"]) == 0
     same, strict = read_table("table/compare.csv")
     assert same["mAP50"] == later["mAP50"] and float(strict["mAP50"]) < float(same["mAP50"])
+
+
+def test_compare_says_when_a_model_is_scored_on_its_training_images_or_at_another_scale(trained, capsys):
+    assert (
+        main(["compare", str(trained), "--cfg-options", "test_dataloader.dataset.split=train", "scene.scale=0.2"]) == 0
+    )
+    printed = capsys.readouterr()
+    assert "trains on 4 of these images" in printed.out
+    assert "was trained for scene.scale=0.25, but the config has 0.2" in printed.err
 
 
 def test_compare_refuses_different_test_sets(trained, harbours, tmp_path, capsys):
@@ -96,7 +120,7 @@ def test_compare_refuses_different_test_sets(trained, harbours, tmp_path, capsys
 
 def test_heatmaps_put_the_target_on_the_ships_centre(trained, harbours, tmp_path):
     arguments = [str(trained / "chpdet_demo.py"), str(trained / "epoch_2.pth")]
-    assert main(["heatmaps", *arguments, "--out", "heat", "--images", "1"]) == 0
+    assert main(["heatmaps", str(trained), "--out", "heat", "--images", "1"]) == 0
     (path,) = (tmp_path / "heat").iterdir()
     x, y = (runs.Run(*arguments).samples[0].gt_instances.bboxes.centers[0] / 4).long().tolist()
     red, _, blue = Image.open(path).getpixel((x, y))
@@ -137,6 +161,10 @@ def test_the_demo_runs_from_nothing(tmp_path, capsys):
         ("export DEMO bundled a.pth", "must end in .onnx"),
         ("check DEMO --cfg-options oops", "key=value"),
         ("check DEMO --cfg-options train_dataloader.dataset.type=Typo", "Typo"),
+        ("check DEMO --cfg-options train_dataloader.dataset.type=DOTADataset", "DOTATextDataset"),
+        ("check DEMO --cfg-options scale=0.1", "has no effect"),
+        ("check alone.py", "chpdet configs DIR"),
+        ("compare junk.onnx", "put a checkpoint after its config"),
         ("compare .", "not the work folder"),
         ("compare DEMO", "no checkpoint after it"),
         ("configs junk.py", "junk.py"),
@@ -147,6 +175,7 @@ def test_the_demo_runs_from_nothing(tmp_path, capsys):
 def test_a_wrong_call_is_a_message_and_status_2(tmp_path, capsys, call, cause):
     for name in ("junk.py", "junk.onnx"):
         (tmp_path / name).write_text("not (")
+    shutil.copy(DEMO, tmp_path / "alone.py")
     assert main([DEMO if word == "DEMO" else word for word in call.split()]) == 2
     assert cause in capsys.readouterr().err
 

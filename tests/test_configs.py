@@ -20,6 +20,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.model_card import ModelCard
 from chpdet_plugin.scenes.onnx_model import load_onnx
 from chpdet_plugin.scenes.raster import RasterScene
+from chpdet_plugin.scenes.settings import SceneSettings
 
 SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 BASELINES = [name for name in SHIPPED if name.startswith("baselines")]
@@ -128,6 +129,20 @@ def test_a_baseline_or_ablation_trains_and_tests_through_mim(name, roots, tmp_pa
     log = run_mim("test", CONFIGS / name, "--checkpoint", tmp_path / "epoch_1.pth", *options, cwd=tmp_path)
     (tmp_path / "epoch_1.pth").unlink()  # over half a gigabyte for some
     assert 0 <= float(re.findall(r"ships/mAP50: (\S+)", log)[-1]) <= 100
+
+
+def test_on_a_cpu_rtmdet_is_refused_before_training(monkeypatch):
+    monkeypatch.setattr(preflight, "get_device", lambda: "cpu")
+    preflight.require_trainable(load_config(CONFIGS / "baselines/s2anet_hrsc.py"))
+    with pytest.raises(ChpdetError, match="needs a GPU"):
+        preflight.require_trainable(load_config(CONFIGS / "baselines/rtmdet_hrsc.py"))
+
+
+@pytest.mark.parametrize("name", BASELINES)
+def test_no_baseline_suppresses_neighbours_before_the_scenes_nms(name):
+    cfg = load_config(CONFIGS / name)
+    own = cfg.model.test_cfg.get("rcnn", cfg.model.test_cfg).nms.iou_threshold
+    assert own > SceneSettings.from_dict(cfg.scene).nms_iou
 
 
 @pytest.mark.parametrize("name", BASELINES)

@@ -65,16 +65,30 @@ def test_a_killed_run_resumes_where_it_stopped(harbours, tmp_path, runner_for):
     assert 0 <= runner.test()["ships/mAP50"] <= 100
 
 
-def test_resuming_continues_a_fine_tuning_but_obeys_a_new_load_from(trained, runner_for, tmp_path):
-    def epochs_trained(source, *options):
-        runner = runner_for(f"load_from={trained / source}", *options)
-        runner.train()
-        return runner.epoch, read_checkpoint(tmp_path / f"epoch_{runner.epoch}.pth")["meta"]["iter"]
+def test_a_moved_fine_tuning_resumes_from_its_own_progress(trained, runner_for, tmp_path):
+    source = f"load_from={trained}/epoch_2.pth"
+    runner_for(source, f"work_dir={tmp_path}/old").train()
+    (tmp_path / "old").rename(tmp_path / "new")
+    runner = runner_for(source, f"work_dir={tmp_path}/new", "resume=True", "train_cfg.max_epochs=2")
+    runner.train()
+    assert (runner.epoch, runner.iter) == (2, 16)
+    assert load_config(tmp_path / "new" / DEMO.name).train_cfg.max_epochs == 2
 
-    assert epochs_trained("epoch_2.pth") == (1, 8)
-    assert epochs_trained("epoch_2.pth", "resume=True", "train_cfg.max_epochs=2") == (2, 16)
-    # The other run's first epoch had 30 steps.
-    assert epochs_trained("epoch_1.pth", "resume=True", "train_cfg.max_epochs=2") == (2, 30 + 8)
+
+def test_another_runs_checkpoint_resumes_in_a_new_folder_unless_nothing_is_left_to_train(trained, runner_for):
+    options = [f"load_from={trained}/epoch_1.pth", "resume=True"]
+    with pytest.raises(ChpdetError, match="would train nothing"):
+        runner_for(*options).train()
+    runner = runner_for(*options, "train_cfg.max_epochs=2")
+    runner.train()
+    assert (runner.epoch, runner.iter) == (2, 30 + 8)  # the other run's epoch had 30 steps
+
+
+def test_a_failed_run_leaves_the_folders_config_with_its_checkpoint(runner_for, tmp_path):
+    runner_for().train()
+    with pytest.raises(ChpdetError, match="no such checkpoint"):
+        runner_for("load_from=typo.pth", "scene.nms_iou=0.9").train()
+    assert load_config(tmp_path / DEMO.name).scene.nms_iou == 0.3
 
 
 def test_a_run_resumed_for_longer_follows_the_longer_schedule(runner_for):
@@ -165,6 +179,8 @@ def test_no_checkpoint_can_run_code(trained, runner_for, tmp_path):
         (["model.bbox_head.num_classes=3"], "num_classes=3, but the dataset has 4"),
         (["scene.gsd_m=1"], r"set scene\.gsd_m=0\.50"),
         (["test_split=val"], "has no effect"),
+        (["data_root=elsewhere"], "set train_dataloader.dataset.data_root=elsewhere"),
+        (["scale=0.5"], "set scene.scale=0.5"),
         (["model.neck=None", "model.bbox_head.refiner=None"], "stride 4"),
         (["scene.scale=0.5"], "SceneCrop trains at scale=0.25"),
     ],
@@ -189,4 +205,4 @@ def test_amp_trains_on_a_gpu_and_says_that_it_needs_one(runner_for):
         assert all(parameter.isfinite().all() for parameter in model.parameters())
     else:
         with pytest.raises(ChpdetError, match="needs a GPU"):
-            runner_for("optim_wrapper.type=AmpOptimWrapper")
+            runner_for("optim_wrapper.type=AmpOptimWrapper").train()

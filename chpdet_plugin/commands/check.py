@@ -13,17 +13,18 @@ from mmrotate.registry import DATASETS
 from PIL import Image
 
 from chpdet_plugin import drawing, geometry
-from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.datasets.base import OWN_DATA_TYPES, ShipDataset
 from chpdet_plugin.datasets.pairing import Faults
 from chpdet_plugin.engine.config import blamed_on, load_config
-from chpdet_plugin.engine.preflight import config_faults
+from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
 from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.files import file_digest
+from chpdet_plugin.scenes.settings import SceneSettings
 
 SAMPLE_CROPS = 12
-USABLE_LENGTH_PX = (20, 500)  # of the median object: five map cells, and about a crop
+MIN_LENGTH_PX = 20  # of the median object: five map cells
 
 Records = list[dict[str, Any]]
 
@@ -36,6 +37,7 @@ class Report:
 
 def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
     cfg, report = load_config(config, options), Report()
+    require_no_idle_variable(cfg)
     datasets, records = _datasets(cfg, config), {}
     for role, dataset in datasets.items():
         try:
@@ -48,7 +50,7 @@ def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
         report.faults.warnings += faults.warnings
         report.summaries.append(f"{role} ({dataset.split!r}): {len(found)} image(s), {len(_objects(found))} object(s)")
         if role == "train" and _objects(found):
-            _judge_training_objects(_objects(found), dataset.classes, cfg.get("scene", {}).get("scale", 1), report)
+            _judge_training_objects(_objects(found), dataset, SceneSettings.from_dict(cfg.get("scene")), report)
     _find_leaks(records, report.faults)
     report.faults = Faults(list(dict.fromkeys(report.faults.errors)), list(dict.fromkeys(report.faults.warnings)))
     if any(map(_objects, records.values())):
@@ -69,25 +71,33 @@ def _datasets(cfg: Config, config: str) -> dict[str, ShipDataset]:
         }
         if described.get("val") == described.get("test"):
             described.pop("val", None)
-        datasets = {role: DATASETS.build(dict(dataset, lazy_init=True)) for role, dataset in described.items()}
-    if not datasets or not all(isinstance(dataset, ShipDataset) for dataset in datasets.values()):
-        raise ChpdetError(f"{config}: does not use chpdet_plugin's datasets; start from a shipped config")
-    return datasets
+        for name in [dataset.type for dataset in described.values()] or ["nothing"]:
+            if not issubclass(DATASETS.get(name) or object, ShipDataset):
+                raise ChpdetError(
+                    f"{config}: {name} is not one of our datasets; those for your own data are {OWN_DATA_TYPES}"
+                )
+        return {role: DATASETS.build(dict(dataset, lazy_init=True)) for role, dataset in described.items()}
 
 
 def _objects(records: Records) -> Records:
     return [found for record in records for found in record["instances"] if not found["ignore_flag"]]
 
 
-def _judge_training_objects(objects: Records, classes: Sequence[str], scale: float, report: Report) -> None:
+def _judge_training_objects(objects: Records, dataset: ShipDataset, settings: SceneSettings, report: Report) -> None:
+    scale, with_bow = settings.scale, sum(found["bbox"][5] > 0 for found in objects)
     length, beam = scale * np.median([found["bbox"][2:4] for found in objects], axis=0)
     report.summaries.append(f"The median object is {length:.0f} by {beam:.0f} px to the model.")
-    if not USABLE_LENGTH_PX[0] <= length <= USABLE_LENGTH_PX[1]:
+    report.summaries.append(f"{with_bow} of {len(objects)} training objects have a known bow.")
+    if not getattr(dataset, "first_edge_is_front", True):
+        report.summaries[-1] += " If each label's first edge is its front, set first_edge_is_front=True."
+    if not MIN_LENGTH_PX <= length <= min((crop.size_px for crop in scene_crops(dataset)), default=settings.tile_px):
+        trouble = "too small to find" if length < MIN_LENGTH_PX else "more than a crop"
         report.faults.warnings.append(
-            f"at scale={scale:g} the median object is {length:.0f} px long; try scale={scale * 80 / length:.2g}"
+            f"at scale={scale:g} the median object is {length:.0f} px long, {trouble}; "
+            f"try scale={scale * 80 / length:.2g}"
         )
     present = {found["bbox_label"] for found in objects}
-    if absent := [name for label, name in enumerate(classes) if label not in present]:
+    if absent := [name for label, name in enumerate(dataset.classes) if label not in present]:
         report.faults.warnings.append(f"no training object is of class {absent}, so these cannot be learned")
 
 

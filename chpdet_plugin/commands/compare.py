@@ -1,5 +1,6 @@
 """`chpdet compare`: one table and its plots for several trained models."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from mmengine.device import get_device
 
 from chpdet_plugin import drawing
 from chpdet_plugin.engine.memory import keep_freed_memory
+from chpdet_plugin.engine.preflight import values_named
 from chpdet_plugin.engine.runs import Run, find_runs, median_latency_ms
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
@@ -39,8 +41,8 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     keep_freed_memory()
     runs = _load_runs(arguments, options)
     first = next(iter(runs.values()))
-    metric = first.cfg.get("test_evaluator") or {}
-    merge_classes, zero_angles = metric.get("merge_classes", False), metric.get("zero_angles", False)
+    metric = first.cfg.get("test_evaluator")
+    merge_classes, zero_angles = (any(values_named(key, metric)) for key in ("merge_classes", "zero_angles"))
     classes = ["all"] if merge_classes else first.classes
     tile, rows = _timed_tile(first), {}
     for name, run in runs.items():
@@ -48,7 +50,10 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
         if variants and not run.settings.class_lengths_m:
             raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
         candidates = run.candidates(out / "predictions")
-        times_ms = {"latency ms": median_latency_ms(run.model, tile), "scene ms": run.scene_ms()}
+        times_ms = {
+            "latency ms": median_latency_ms(run.model, tile, run.settings.score_floor),
+            "scene ms": run.scene_ms(),
+        }
         for label, settings in (variants or {name: run.settings}).items():
             results = run.results(candidates, settings)
             scores = Scores([simplified(result, merge_classes, zero_angles) for result in results], len(classes))
@@ -59,7 +64,12 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     plots.plot_heading_errors(out / "heading_errors.png", all_scores)
     _draw_scenes(rows, out / "scenes.jpg")
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
-    return _write_tables(rows, classes, f"Scored on split {first.dataset.split!r}{diagnostics}.", out)
+    remarks = [f"Scored on split {first.dataset.split!r}{diagnostics}."] + [
+        f"**The config of {name} trains on {count} of these images, which flatters it.**"
+        for name, run in runs.items()
+        if (count := run.images_trained_on())
+    ]
+    return _write_tables(rows, classes, " ".join(remarks), out)
 
 
 def _load_runs(arguments: Sequence[str], options: Sequence[str]) -> dict[str, Run]:
@@ -101,6 +111,7 @@ def _write_tables(rows: dict[str, Row], classes: Sequence[str], scored_on: str, 
             | {"bow interval": _interval(np.array([scores.bow_accuracy(weights=w) for w in resamples]))}
             | {"parameters M": sum(p.numel() for p in row.run.detector.parameters()) / 1e6}
             | row.times_ms
+            | {"steps trained": row.run.steps or math.nan}
         )
     per_class = [
         dict(zip((f"AP50 {name}" for name in classes), r.scores.class_aps(50), strict=True)) for r in rows.values()
@@ -135,7 +146,7 @@ def _flattened(figures: dict) -> dict[str, float | None]:
     cells = {}
     for name, value in figures.items():
         cells.update({f"{name} low": value[0], f"{name} high": value[1]} if isinstance(value, tuple) else {name: value})
-    return {name: None if np.isnan(value) else round(float(value), 2) for name, value in cells.items()}
+    return {name: None if np.isnan(value) else round(value, 2) for name, value in cells.items()}
 
 
 def _draw_scenes(rows: dict[str, Row], path: Path) -> None:

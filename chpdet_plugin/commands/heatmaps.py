@@ -10,7 +10,7 @@ from PIL import Image
 
 from chpdet_plugin import drawing
 from chpdet_plugin.engine.loops import tile_batch
-from chpdet_plugin.engine.runs import Run
+from chpdet_plugin.engine.runs import Run, find_runs
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.metric import scene_result
 from chpdet_plugin.models.assigner import Ships
@@ -20,7 +20,8 @@ from chpdet_plugin.scenes.raster import RasterScene
 from chpdet_plugin.scenes.search import resize_matrix
 
 
-def draw_heatmaps(config: str, checkpoint: str, out: Path, count: int, options: Sequence[str] = ()) -> list[Path]:
+def draw_heatmaps(arguments: Sequence[str], out: Path, count: int, options: Sequence[str] = ()) -> list[Path]:
+    _, config, checkpoint = next(find_runs(arguments))
     run = Run(config, checkpoint, options)
     if not isinstance(run.detector, CHPDet):
         raise ChpdetError(f"{config}: a {run.cfg.model.type} has no centre and head heatmaps; give a CHPDet config")

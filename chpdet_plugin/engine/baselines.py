@@ -19,6 +19,8 @@ def stock_model(config: str, **everywhere: Any) -> dict[str, Any]:
         stock["backbone"] = dict(
             type="TimmBackbone", model_name="resnet50.a1_in1k", frozen=["conv1", "bn1", "layer1"], norm_eval=True
         )
+    # `scene.nms_iou` has the last word for every model. The stock 0.1 would drop moored neighbours before it.
+    stock["test_cfg"].get("rcnn", stock["test_cfg"])["nms"]["iou_threshold"] = 0.5
     return replaced(stock, **everywhere)
 
 

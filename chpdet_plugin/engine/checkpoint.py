@@ -1,6 +1,8 @@
 """The checkpoint format: tensors and plain data only, so that loading one never runs code."""
 
+import math
 import pickle
+import warnings
 from collections import Counter, deque
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -10,9 +12,10 @@ import numpy as np
 import torch
 from mmengine.hooks import Hook
 
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import BUNDLED_CHECKPOINT
 from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.scenes.settings import SceneSettings
 
 FORMAT_VERSION = 1
 BUNDLED_NAME = "bundled"  # stands for the packaged checkpoint wherever a path is asked for
@@ -40,12 +43,21 @@ class PlainCheckpointHook(Hook):
         checkpoint["meta"]["chpdet"] = dict(
             format_version=FORMAT_VERSION, model=runner.cfg.model, scene=runner.cfg.get("scene", {})
         )
-        checkpoint["meta"]["started_from"] = runner.started_from
         hub = checkpoint["message_hub"]
         hub["log_scalars"] = {}  # pickled loss histories, which only smooth the first lines of the log
         hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
         for key in checkpoint.keys() - {"state_dict"}:
             checkpoint[key] = plain(checkpoint[key])
+
+
+def latest_checkpoint(work_dir: str | Path) -> str | None:
+    """MMEngine's pointer to it is absolute, and the folder may have been moved or copied."""
+    pointer = Path(work_dir, "last_checkpoint")
+    if not pointer.is_file():
+        return None
+    stated = Path(pointer.read_text().strip())
+    beside = pointer.with_name(stated.name or pointer.name)
+    return str(beside if beside.is_file() else stated)  # CheckpointHook's `out_dir` keeps them elsewhere
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
@@ -80,6 +92,17 @@ def trained_classes(checkpoint: dict[str, Any]) -> list[str]:
 def directed_classes(checkpoint: dict[str, Any]) -> list[bool] | None:
     """For each class, whether it was trained with bows."""
     return checkpoint["meta"].get("dataset_meta", {}).get("directed")
+
+
+def warn_of_another_scale(checkpoint: dict[str, Any], path: str | Path, settings: SceneSettings) -> None:
+    """Testing at another scale can be meant, but is more often the wrong one of two like configs."""
+    if "chpdet" not in checkpoint["meta"]:
+        return
+    trained = SceneSettings.from_dict(checkpoint["meta"]["chpdet"]["scene"])
+    suited = trained.scale * (settings.gsd_m / trained.gsd_m if settings.gsd_m and trained.gsd_m else 1)
+    if not math.isclose(settings.scale, suited, rel_tol=0.01):
+        message = f"{path}: was trained for scene.scale={suited:g}, but the config has {settings.scale:g}"
+        warnings.warn(message, ChpdetWarning, stacklevel=2)
 
 
 def load_all_weights(

@@ -27,7 +27,9 @@ def blamed_on(config_path: str | Path) -> Iterator[None]:
     except ChpdetError:
         raise
     except Exception as error:
-        raise ChpdetError(f"{config_path}: cannot be used ({type(error).__name__}: {error}); correct it") from None
+        lacks_a_base = isinstance(error, FileNotFoundError) and "_base_" in str(error)
+        remedy = "keep it beside its bases, which `chpdet configs DIR` copies out" if lacks_a_base else "correct it"
+        raise ChpdetError(f"{config_path}: cannot be used ({type(error).__name__}: {error}); {remedy}") from None
 
 
 def load_config(path: str | Path, options: Sequence[str] = ()) -> Config:

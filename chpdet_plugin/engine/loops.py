@@ -52,7 +52,7 @@ class _SceneLoop:
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.settings = SceneSettings.from_dict(self.runner.cfg.get("scene", {}))
+        self.settings = SceneSettings.from_dict(self.runner.cfg.get("scene"))
         self.classes = self.dataloader.dataset.metainfo["classes"]
 
     def run_iter(self, idx: int, data_batch: Any) -> None:

@@ -1,15 +1,30 @@
 """Checks that a config's parts agree, before any time is spent on it."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import redirect_stdout
+from io import StringIO
 from typing import Any
 
 from mmengine.config import Config
+from mmengine.device import get_device
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.checks import resolution_fault
+from chpdet_plugin.datasets.transforms import SceneCrop
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.scenes.settings import SceneSettings
+
+_VARIABLES = {
+    "train_split": "train_dataloader.dataset.split",
+    "test_split": "test_dataloader.dataset.split",
+    "data_root": "train_dataloader.dataset.data_root",
+    "dataset_type": "train_dataloader.dataset.type",
+    "classes": "train_dataloader.dataset.classes",
+    "first_edge_is_front": "train_dataloader.dataset.first_edge_is_front",
+    "scale": "scene.scale",
+    "gsd_m": "scene.gsd_m",
+}
 
 
 def values_named(key: str, tree: Any) -> Iterator[Any]:
@@ -26,11 +41,37 @@ def values_named(key: str, tree: Any) -> Iterator[Any]:
 def require_runnable(cfg: Config) -> None:
     if cfg.get("needs_compiled_ops") and not has_compiled_ops():
         raise ChpdetError(f"{cfg.model.type} {OPS_MISSING}")
-    # The shipped configs delete these variables after use, so one that is left was set too late to act.
-    for role in ("train", "test"):
-        split = cfg.get(f"{role}_split")
-        if split is not None and split not in values_named("split", cfg.get(f"{role}_dataloader")):
-            raise ChpdetError(f"{role}_split={split} has no effect here; set {role}_dataloader.dataset.split={split}")
+    require_no_idle_variable(cfg)
+
+
+def require_trainable(cfg: Config) -> None:
+    if get_device() != "cpu":
+        return
+    if (cfg.get("optim_wrapper") or {}).get("type") == "AmpOptimWrapper":
+        raise ChpdetError("mixed precision needs a GPU, and none was found; train without --amp")
+    if "RotatedIoULoss" in values_named("type", cfg.model):
+        raise ChpdetError("this model trains with RotatedIoULoss, which needs a GPU; on a CPU, choose another baseline")
+
+
+def require_no_idle_variable(cfg: Config) -> None:
+    """A config's variables act as the file is read, so setting one afterwards changes nothing."""
+    for variable, key in _VARIABLES.items():
+        section, name = key.split(".")[0], key.split(".")[-1]
+        users = [section] if name == "split" else ["scene", "train_dataloader", "test_dataloader"]
+        if variable not in cfg or cfg[variable] in values_named(name, list(map(cfg.get, users))):
+            continue
+        # The shipped configs delete the splits after use, so one that is left was set too late.
+        if name == "split" or cfg[variable] != _as_in_file(cfg).get(variable):
+            also = ", and the same for the other dataloaders" * (section == "train_dataloader" and name != "split")
+            raise ChpdetError(
+                f"{variable}={cfg[variable]} has no effect here; change it where the config first sets it, "
+                f"or set {key}={cfg[variable]}{also}"
+            )
+
+
+def _as_in_file(cfg: Config) -> Config:
+    with redirect_stdout(StringIO()):  # MMEngine prints each variable that it substitutes
+        return Config.fromfile(cfg.filename) if getattr(cfg, "filename", None) else cfg
 
 
 def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
@@ -41,7 +82,7 @@ def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
 
 
 def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], training: bool) -> list[str]:
-    settings, classes = SceneSettings.from_dict(cfg.get("scene", {})), dataset.classes
+    settings, classes = SceneSettings.from_dict(cfg.get("scene")), dataset.classes
     faults = [
         f"the model has num_classes={count}, but the dataset has {len(classes)}: {list(classes)}; "
         "make them agree, and write `classes` as a list"
@@ -51,10 +92,13 @@ def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], 
         faults.append("scene.class_lengths_m names none of the classes; add them or set scene.length_tolerance=None")
     if fault := resolution_fault(records, classes, settings):
         faults.append(fault)
-    crop_scales = [step.scale for step in dataset.pipeline.transforms if type(step).__name__ == "SceneCrop"]
     faults += [
-        f"SceneCrop trains at scale={scale:g}, but scene.scale={settings.scale:g} is used for testing; make them agree"
-        for scale in crop_scales
-        if training and abs(scale / settings.scale - 1) > 0.01
+        f"SceneCrop trains at scale={crop.scale:g}, but testing uses scene.scale={settings.scale:g}; make them agree"
+        for crop in scene_crops(dataset)
+        if training and abs(crop.scale / settings.scale - 1) > 0.01
     ]
     return faults
+
+
+def scene_crops(dataset: ShipDataset) -> list[SceneCrop]:
+    return [step for step in dataset.pipeline.transforms if isinstance(step, SceneCrop)]

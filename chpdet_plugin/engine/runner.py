@@ -12,14 +12,22 @@ from mmengine.device import get_device
 from mmengine.dist import is_distributed
 from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
-from mmengine.runner import Runner, find_latest_checkpoint, load_state_dict
+from mmengine.runner import EpochBasedTrainLoop, Runner, load_state_dict
 
 from chpdet_plugin.engine import preflight
-from chpdet_plugin.engine.checkpoint import PlainCheckpointHook, directed_classes, load_all_weights, read_checkpoint
+from chpdet_plugin.engine.checkpoint import (
+    PlainCheckpointHook,
+    directed_classes,
+    latest_checkpoint,
+    load_all_weights,
+    read_checkpoint,
+    warn_of_another_scale,
+)
 from chpdet_plugin.engine.distributed import start_gloo_group
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.models.backbone import TimmBackbone
+from chpdet_plugin.scenes.settings import SceneSettings
 
 
 def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -33,8 +41,8 @@ def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trac
 @RUNNERS.register_module()
 class CHPDetRunner(Runner):
     _is_training = False
+    _has_dumped_config = False
     directed: list[bool] | None = None  # for each class, whether the weights learned its bows
-    started_from: str | None = None  # the `load_from` that the work folder's run began with
     _resume: bool
     _load_from: str | None
 
@@ -48,8 +56,6 @@ class CHPDetRunner(Runner):
         if sys.excepthook is sys.__excepthook__:
             sys.excepthook = _show_mistakes_plainly
         preflight.require_runnable(cfg)
-        if get_device() == "cpu" and (cfg.get("optim_wrapper") or {}).get("type") == "AmpOptimWrapper":
-            raise ChpdetError("mixed precision needs a GPU, and none was found; train without --amp")
         runner = super().from_cfg(cfg)
         runner.register_hook(PlainCheckpointHook())
         return runner
@@ -68,15 +74,22 @@ class CHPDetRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def dump_config(self) -> None:
-        """Only training writes the work folder's config, which `chpdet compare` takes as the run's own."""
-        if self._is_training:
+        """`chpdet compare` pairs the work folder's config with its latest checkpoint, so they change together."""
+        if self._is_training and not self._has_dumped_config:
             super().dump_config()
+            self._has_dumped_config = True
+
+    def save_checkpoint(self, *args: Any, **kwargs: Any) -> None:
+        super().save_checkpoint(*args, **kwargs)
+        self.dump_config()
 
     def train(self) -> torch.nn.Module:
         self._is_training = True
+        preflight.require_trainable(self.cfg)
         preflight.require_consistent(self.cfg, self.train_dataloader.dataset, training=True)
         self.directed = self.train_dataloader.dataset.metainfo.get("directed")
-        self.dump_config()
+        if not latest_checkpoint(self.work_dir):
+            self.dump_config()
         self._choose_start()
         return super().train()
 
@@ -98,6 +111,7 @@ class CHPDetRunner(Runner):
         else:
             loader = self.train_dataloader if self._is_training else self.test_dataloader
             load_all_weights(self._detector, checkpoint, filename, loader.dataset.metainfo.get("classes"))
+            warn_of_another_scale(checkpoint, filename, SceneSettings.from_dict(self.cfg.get("scene")))
             self.directed = directed_classes(checkpoint)
         self._has_loaded = True
         self.logger.info(f"Load checkpoint from {filename}")
@@ -123,26 +137,24 @@ class CHPDetRunner(Runner):
 
     def _choose_start(self) -> None:
         """Lets `--resume` work for fine-tuning too, and skips a download that would only be overwritten."""
-        given = self._load_from and str(Path(self._load_from).expanduser().resolve())
-        latest = find_latest_checkpoint(self.work_dir) if self._resume else None
-        if latest and not (given and self._is_a_point_to_resume_at(given, latest)):
+        chosen_here = self._load_from and Path(self._load_from).resolve().parent == Path(self.work_dir).resolve()
+        latest = latest_checkpoint(self.work_dir)
+        if self._resume and latest and not chosen_here:
             self._load_from = latest
         start = self._read_checkpoint(self._load_from) if self._load_from else {}
         self._resume = self._resume and "optimizer" in start
-        continues_own_run = self._resume and self._is_in_work_dir(self._load_from)
-        self.started_from = start["meta"].get("started_from", given) if continues_own_run else given
+        if self._resume and not latest and self._is_finished(start["meta"]):
+            raise ChpdetError(
+                f"{self._load_from}: is already at this run's end, so resuming it would train nothing; "
+                "to fine-tune it, start without --resume, or else train for longer"
+            )
         backbone = getattr(self._detector, "backbone", None)
         if isinstance(backbone, TimmBackbone) and start:
             shapes = {name: weights.shape for name, weights in start["state_dict"].items()}
             if all(shapes.get(name) == w.shape for name, w in backbone.state_dict(prefix="backbone.").items()):
                 backbone.pretrained = False
 
-    def _is_a_point_to_resume_at(self, given: str, latest: str) -> bool:
-        """As opposed to the weights that the run of `latest` grew from, which its config still names."""
-        if self._is_in_work_dir(given):
-            return True
-        origin = self._read_checkpoint(latest)["meta"].get("started_from", given)
-        return origin != given and "optimizer" in self._read_checkpoint(self._load_from)
-
-    def _is_in_work_dir(self, checkpoint: str | None) -> bool:
-        return checkpoint is not None and Path(checkpoint).resolve().parent == Path(self.work_dir).resolve()
+    def _is_finished(self, progress: dict[str, Any]) -> bool:
+        if isinstance(self.train_loop, EpochBasedTrainLoop):
+            return progress["epoch"] >= self.max_epochs
+        return progress["iter"] >= self.max_iters

@@ -7,7 +7,6 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -16,7 +15,14 @@ from mmengine.model import revert_sync_batchnorm
 from mmrotate.registry import DATASETS, MODELS
 from tqdm import tqdm
 
-from chpdet_plugin.engine.checkpoint import directed_classes, load_all_weights, read_checkpoint
+from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.engine.checkpoint import (
+    directed_classes,
+    latest_checkpoint,
+    load_all_weights,
+    read_checkpoint,
+    warn_of_another_scale,
+)
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.engine.preflight import require_consistent, require_runnable
@@ -39,13 +45,14 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
     remaining = iter(arguments)
     for path in map(Path, remaining):
         if path.is_dir():
-            configs, pointer = list(path.glob("*.py")), path / "last_checkpoint"
-            if len(configs) != 1 or not pointer.is_file():
+            configs, latest = list(path.glob("*.py")), latest_checkpoint(path)
+            if len(configs) != 1 or not latest:
                 raise ChpdetError(f"{path}: is not the work folder of one `mim train` run; give CONFIG CHECKPOINT")
-            # The pointer is absolute, and the folder may have moved.
-            yield path.absolute().name, configs[0], str(path / Path(pointer.read_text().strip()).name)
+            yield path.absolute().name, configs[0], latest
         elif path.suffix != ".py":
-            raise ChpdetError(f"{path}: is neither a work folder nor a config; check the path")
+            raise ChpdetError(
+                f"{path}: is neither a work folder nor a config; check the path, and put a checkpoint after its config"
+            )
         elif (checkpoint := next(remaining, ".py")).endswith(".py"):
             raise ChpdetError(f"{path}: has no checkpoint after it; give CONFIG CHECKPOINT")
         else:
@@ -61,9 +68,9 @@ def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seco
     return 1000 * statistics.median(times[warm_ups:])
 
 
-def median_latency_ms(model: TileModel, tile: Pixels) -> float:
-    """From pixels to boxes on the host, at the threshold users get."""
-    return median_ms(lambda: model.predict(tile, model.settings.score_thr), warm_ups=2, min_runs=5)
+def median_latency_ms(model: TileModel, tile: Pixels, min_score: float) -> float:
+    """From pixels to boxes on the host."""
+    return median_ms(lambda: model.predict(tile, min_score), warm_ups=2, min_runs=5)
 
 
 class Run:
@@ -73,17 +80,24 @@ class Run:
         weights = read_checkpoint(checkpoint)
         with blamed_on(config):
             self.dataset = DATASETS.build(self.cfg.test_dataloader.dataset)
+            self.samples = [self.dataset[index]["data_samples"] for index in range(len(self.dataset))]
             self.detector = revert_sync_batchnorm(MODELS.build(self.cfg.model))
         require_consistent(self.cfg, self.dataset, training=False)
         load_all_weights(self.detector, weights, checkpoint, self.dataset.classes)
         self.detector.to(get_device()).eval()
-        self.settings = SceneSettings.from_dict(self.cfg.get("scene", {}))
+        self.settings = SceneSettings.from_dict(self.cfg.get("scene"))
+        warn_of_another_scale(weights, checkpoint, self.settings)
+        self.steps = weights["meta"].get("iter")
         self.classes = self.dataset.classes
         self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
 
-    @cached_property
-    def samples(self) -> list:
-        return [self.dataset[index]["data_samples"] for index in range(len(self.dataset))]
+    def images_trained_on(self) -> int:
+        """How many of the test images the config's training split also holds."""
+        described = self.cfg.get("train_dataloader")
+        with blamed_on(self.cfg.filename):
+            training = described and DATASETS.build(dict(described.dataset, lazy_init=True))
+        paths = {path.resolve() for path in training.image_paths()} if isinstance(training, ShipDataset) else set()
+        return sum(Path(sample.img_path).resolve() in paths for sample in self.samples)
 
     def candidates(self, cache: Path) -> list[Detections]:
         """Each scene's detections before the length prior and NMS, from `cache` if they are there."""

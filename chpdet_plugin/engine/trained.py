@@ -9,7 +9,13 @@ import torch
 from mmengine.config import ConfigDict
 from mmrotate.registry import MODELS
 
-from chpdet_plugin.engine.checkpoint import directed_classes, load_all_weights, read_checkpoint, trained_classes
+from chpdet_plugin.engine.checkpoint import (
+    directed_classes,
+    load_all_weights,
+    read_checkpoint,
+    trained_classes,
+    warn_of_another_scale,
+)
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.engine.preflight import values_named
@@ -36,10 +42,12 @@ def build_trained(model_cfg: Any, scene: Any, checkpoint: dict[str, Any], path: 
     with blamed_on(path):
         model = MODELS.build(ConfigDict(model_cfg))
     load_all_weights(model, checkpoint, path)
+    settings = SceneSettings.from_dict(scene)
+    warn_of_another_scale(checkpoint, path, settings)
     directed = [
         known and model.bbox_head.coding.directed for known in directed_classes(checkpoint) or [True] * len(classes)
     ]
-    return model.eval(), ModelCard(classes, directed, SceneSettings.from_dict(scene), model.test_cfg["max_per_img"])
+    return model.eval(), ModelCard(classes, directed, settings, model.test_cfg["max_per_img"])
 
 
 def load_for_detection(path: Path) -> tuple[Predict, ModelCard]:

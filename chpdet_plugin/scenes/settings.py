@@ -49,7 +49,10 @@ class SceneSettings:
             raise ChpdetError("the length prior needs metres per pixel; set scene.gsd_m")
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any]) -> "SceneSettings":
+    def from_dict(cls, values: dict[str, Any] | None) -> "SceneSettings":
+        values = values or {}
+        if not isinstance(values, dict):
+            raise ChpdetError(f"scene is {values!r}; write it as dict(scale=..., ...)")
         known = [setting.name for setting in fields(cls)]
         if unknown := sorted(set(values) - set(known)):
             raise ChpdetError(f"scene.{unknown[0]} is not a setting; choose from {known}")
