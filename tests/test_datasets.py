@@ -183,6 +183,13 @@ def test_yolo_classes_must_be_in_the_order_of_the_datasets_own_list(tmp_path, na
         build(tmp_path, "YOLOOBBDataset", split="train", classes=["tug", "ship"])
 
 
+def test_a_broken_yolo_class_list_is_named_with_its_line(tmp_path):
+    write_image(tmp_path / "a.png").with_suffix(".txt").write_text(FORMATS["yolo"][0])
+    (tmp_path / "data.yaml").write_text("names:\n\t0: ship")
+    with pytest.raises(ChpdetError, match=r"data\.yaml: is not valid YAML .* line 2"):
+        build(tmp_path, "YOLOOBBDataset", classes=["ship"])
+
+
 @pytest.mark.parametrize(
     ("kind", "split", "remedy"),
     [

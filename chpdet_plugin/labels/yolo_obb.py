@@ -33,8 +33,9 @@ def listed_classes(path: Path) -> dict[str, object]:
         return {" ".join(fields): index for index, (_, fields) in enumerate(base.read_lines(path))}
     try:
         described = yaml.safe_load(base.read_bytes(path))
-    except (yaml.YAMLError, ValueError, RecursionError):
-        raise ChpdetError(f"{path}: is not valid YAML; correct it, or move it out of the dataset") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split())[:200]
+        raise ChpdetError(f"{path}: is not valid YAML ({cause}); correct it, or move it out of the dataset") from None
     names = described.get("names") if isinstance(described, dict) else None
     pairs = names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
     return {name: index for index, name in pairs if isinstance(name, str)}
