@@ -15,8 +15,9 @@ from chpdet_plugin.errors import ChpdetError
 
 
 def register_everything() -> None:
-    register_mmdet(init_default_scope=False)
-    register_mmrotate(init_default_scope=True)
+    with redirect_stdout(StringIO()):  # both print notes on optional packages
+        register_mmdet(init_default_scope=False)
+        register_mmrotate(init_default_scope=True)
 
 
 @contextmanager
