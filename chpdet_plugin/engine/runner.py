@@ -30,12 +30,18 @@ from chpdet_plugin.models.backbone import TimmBackbone
 from chpdet_plugin.scenes.settings import SceneSettings
 
 
-def _show_mistakes_plainly(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    """MMRotate's scripts own `main`, so this is the only place to catch what they let through."""
-    if isinstance(error, ChpdetError):
-        print(f"\nerror: {error}\n", file=sys.stderr)
-    else:
-        sys.__excepthook__(kind, error, trace)
+@cache  # once is enough
+def _show_mistakes_plainly() -> None:
+    """MMRotate's scripts own `main`, so a hook is the only place to catch what they let through."""
+    show_bug = sys.excepthook  # not always Python's own: Ubuntu and the exceptiongroup backport replace it
+
+    def show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+        if isinstance(error, ChpdetError):
+            print(f"\nerror: {error}\n", file=sys.stderr)
+        else:
+            show_bug(kind, error, trace)
+
+    sys.excepthook = show
 
 
 @RUNNERS.register_module()
@@ -53,8 +59,7 @@ class CHPDetRunner(Runner):
 
     @classmethod
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
-        if sys.excepthook is sys.__excepthook__:
-            sys.excepthook = _show_mistakes_plainly
+        _show_mistakes_plainly()
         preflight.require_runnable(cfg)
         runner = super().from_cfg(cfg)
         runner.register_hook(PlainCheckpointHook())
