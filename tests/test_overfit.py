@@ -7,17 +7,16 @@ from mmrotate.registry import RUNNERS
 from chpdet_plugin.engine.config import load_config
 
 pytestmark = pytest.mark.slow
-SCALE = 0.25
 
 
 @pytest.fixture
 def config_for(real_data, tmp_path):
-    def config(name, images):
+    def config(name, images, scale):
         cfg = load_config(CONFIGS / name)
         cfg.merge_from_dict(dict(work_dir=str(tmp_path), val_cfg=None, val_dataloader=None, val_evaluator=None))
         for loader in (cfg.train_dataloader, cfg.test_dataloader):
             loader.dataset.update(data_root=str(real_data("HRSC2016")), split="train", indices=images)
-        cfg.scene.scale, cfg.train_dataloader.batch_size = SCALE, 4
+        cfg.scene.scale, cfg.train_dataloader.batch_size = scale, 4
         return cfg
 
     return config
@@ -30,9 +29,9 @@ def trained_and_tested(cfg):
 
 
 def test_the_papers_head_reaches_map_100_with_every_bow_right(config_for):
-    cfg = config_for("ablations/oim.py", [10, 100, 200, 300])
+    cfg = config_for("ablations/oim.py", [10, 100, 200, 300], scale=0.25)
     load, _, _, pack = cfg.train_dataloader.dataset.pipeline
-    resize = dict(type="mmdet.Resize", scale_factor=SCALE, interpolation="area")
+    resize = dict(type="mmdet.Resize", scale_factor=cfg.scene.scale, interpolation="area")
     cfg.train_dataloader.dataset.pipeline = [dict(type="mmdet.LoadImageFromFile"), load, resize, pack]
     cfg.train_dataloader.sampler = dict(type="DefaultSampler")
     cfg.train_cfg.max_epochs = cfg.default_hooks.checkpoint.interval = 250
@@ -45,10 +44,10 @@ def test_the_papers_head_reaches_map_100_with_every_bow_right(config_for):
 @pytest.mark.parametrize("name", ["s2anet", "roi_trans"])
 def test_a_baseline_passes_map_90(config_for, name):
     # Large ships only: at this scale the smallest fall far below the stock anchors, and are never found.
-    cfg = config_for(f"baselines/{name}_nano_hrsc.py", [13, 139, 207])
-    # Crops still shift. Shown one fixed batch, S2A-Net fits that but not the same images read as scenes.
+    cfg = config_for(f"baselines/{name}_nano_hrsc.py", [13, 139, 207], scale=0.16)
+    # S2A-Net also learns its surroundings by heart. So crops shift, and are as large as the scenes it is tested on.
     load, crop, _, *packing = cfg.train_dataloader.dataset.pipeline
-    crop.update(size_px=192, scale=SCALE, zoom=(1, 1), max_turn_deg=0, mirror=False)
+    crop.update(size_px=192, scale=cfg.scene.scale, zoom=(1, 1), max_turn_deg=0, mirror=False)
     cfg.train_dataloader.dataset.pipeline = [load, crop, *packing]
     cfg.train_cfg.max_epochs, cfg.optim_wrapper.optimizer.lr = 1, 3e-3
     figures = trained_and_tested(cfg)
