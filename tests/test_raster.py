@@ -1,4 +1,5 @@
 import http.server
+import struct
 import threading
 import tracemalloc
 
@@ -31,6 +32,23 @@ def test_pixels_equal_pillows(tmp_path, name, mode):
     picture = Image.fromarray(PIXELS).convert(mode)
     picture.save(tmp_path / name)
     assert np.array_equal(read(tmp_path / name), picture.convert("RGB"))
+
+
+@pytest.mark.parametrize("header_bytes", [108, 124])
+def test_a_bmp_with_a_newer_header_keeps_its_transparency_and_georeferencing(tmp_path, header_bytes):
+    alpha = np.tile(np.arange(301) < 200, (203, 1)).astype(np.uint8) * 255
+    header = struct.pack("<IiiHHI20x4I", header_bytes, 301, 203, 1, 32, 3, 0xFF0000, 0xFF00, 0xFF, 0xFF000000)
+    rows = np.dstack([PIXELS[..., ::-1], alpha])[::-1].tobytes()
+    path = tmp_path / "a[1].bmp"
+    path.write_bytes(struct.pack("<2s8xI", b"BM", 14 + header_bytes) + header.ljust(header_bytes, b"\0") + rows)
+    path.with_suffix(".bpw").write_text("0.001\n0\n0\n-0.001\n10.0005\n49.9995\n")
+    path.with_suffix(".prj").write_text(rasterio.CRS.from_epsg(4326).to_wkt())
+    with RasterScene(path, georeferenced=True) as scene:
+        assert np.array_equal(scene.read(), PIXELS * (alpha > 0)[..., None])
+        assert scene.georeference.lonlat(np.array([100.0, 200])) == pytest.approx([10.1, 49.8])
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(ChpdetError, match="is not a whole"):
+        read(path)
 
 
 def test_strips_join_into_exactly_the_whole_resampled_image(monkeypatch):

@@ -16,6 +16,7 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.scenes.bmp import readable_by_gdal
 from chpdet_plugin.scenes.georeference import Georeference
 from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, fit_stretch
 from chpdet_plugin.scenes.scene import Scene, Size, check_size, choose_bands
@@ -58,6 +59,7 @@ class RasterScene(Scene):
         if not self._path.is_file():
             raise ChpdetError(f"{path}: is not a file; check the path")
         with self._gdal(_PIXEL_OPTIONS), ExitStack() as handles:
+            self._path = handles.enter_context(readable_by_gdal(self._path, self.name))
             self._file = self._level = file = handles.enter_context(self._open())
             check_size(self.name, (file.width, file.height))
             self._check_supported()
