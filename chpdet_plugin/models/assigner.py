@@ -9,6 +9,7 @@ from torch import Tensor
 from chpdet_plugin.models.frames import to_bow, turned
 
 MIN_SIGMA = 0.5  # of a Gaussian that follows the hull: narrower ones would miss every neighbouring cell
+CROWD = 4  # ships in one image
 
 
 @dataclass
@@ -24,6 +25,15 @@ class Ships:
 
 
 @dataclass
+class Labels:
+    """All that is known of a batch, in input pixels."""
+
+    ships: Ships
+    ignored: Ships
+    unlabelled_below_px: Tensor  # (B,): in each image, a shorter ship may lack its label
+
+
+@dataclass
 class Targets:
     """Cells are rows of (image, x, y)."""
 
@@ -33,9 +43,10 @@ class Targets:
     head_mask: Tensor
     cells: Tensor  # (P, 3): where boxes are regressed
     boxes: Tensor  # (P, 6): each of those cells' ship
-    weights: Tensor  # (P,): they sum to 1 for each ship
+    weights: Tensor  # (P,): for each ship they sum to its image's weight
     head_cells: Tensor  # (Q, 3)
     head_offsets: Tensor  # (Q, 2)
+    image_weights: Tensor  # (B, 1, 1, 1)
 
 
 def gaussian_radius(sizes: Tensor) -> Tensor:
@@ -66,13 +77,16 @@ def gaussian_cells(
     points: Tensor, sigmas: Tensor, angles: Tensor, shape: tuple[int, int], reach: float = 3
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The point, the (x, y) and the value of each map cell within `reach` sigmas of a point's cell."""
-    radius = int(reach * sigmas.norm(dim=-1).max()) if len(points) else 0
-    steps = torch.arange(-radius, radius + 1, device=points.device)
-    window = torch.cartesian_prod(steps, steps)
-    distances = turned(window.float(), -angles[:, None]) / sigmas[:, None]
-    cells = points.floor().long()[:, None] + window
-    owners, taps = ((distances.abs() <= reach).all(-1) & inside(cells, *shape)).nonzero(as_tuple=True)
-    return owners, cells[owners, taps], (-0.5 * distances[owners, taps].square().sum(-1)).exp()
+    # Each point has a window of its own size, or one tanker would set the cost of every boat in the batch.
+    radii = (reach * sigmas.norm(dim=-1)).long()
+    sides = 2 * radii + 1
+    owners = torch.repeat_interleave(sides**2)
+    taps = torch.arange(len(owners), device=points.device) - ((sides**2).cumsum(0) - sides**2)[owners]
+    steps = torch.stack([taps // sides[owners], taps % sides[owners]], dim=1) - radii[owners, None]
+    distances = turned(steps.float(), -angles[owners]) / sigmas[owners]
+    cells = points.floor().long()[owners] + steps
+    rows = (distances.abs() <= reach).all(-1) & inside(cells, *shape)
+    return owners[rows], cells[rows], (-0.5 * distances[rows].square().sum(-1)).exp()
 
 
 def draw_gaussians(
@@ -94,6 +108,7 @@ class RotatedGaussianAssigner:
         sigma_ratios: Sigmas of the centre Gaussian as shares of length and beam, for the paper's rule.
         dense_ratios: Regress boxes from every cell under a Gaussian with these shares of length and beam,
             rather than from the centre cell alone. This learns in far fewer steps.
+        crowd_power: An image with k times `CROWD` ships weighs k ** -power, or marinas would drown out the rest.
     """
 
     def __init__(
@@ -101,8 +116,10 @@ class RotatedGaussianAssigner:
         rotated: bool = True,
         sigma_ratios: tuple[float, float] | None = None,
         dense_ratios: tuple[float, float] | None = None,
+        crowd_power: float = 0,
     ) -> None:
         self.rotated, self.sigma_ratios, self.dense_ratios = rotated, sigma_ratios, dense_ratios
+        self.crowd_power = crowd_power
 
     def assign(self, ships: Ships, ignored: Ships, shape: tuple[int, int, int, int]) -> Targets:
         """Targets for a (B, classes, H, W) heatmap. Ships whose centre is off the map are dropped."""
@@ -122,6 +139,7 @@ class RotatedGaussianAssigner:
             for end in (1, -1) if len(unsure.boxes) else ():
                 head_mask &= _draw_heads(unsure, unsure.boxes[:, :2] + end * to_bow(unsure.boxes), one_plane) == 0
         owners, cells, weights = self._regression_cells(ships, (height, width))
+        image_weights = (ships.images.bincount(minlength=batch) / CROWD).clamp(min=1) ** -self.crowd_power
         return Targets(
             centre_heatmap=centre_heatmap,
             centre_mask=self._draw_centres(ignored, ignored.images, one_plane) == 0,
@@ -129,9 +147,10 @@ class RotatedGaussianAssigner:
             head_mask=head_mask,
             cells=torch.cat([ships.images[owners, None], cells], dim=1),
             boxes=ships.boxes[owners],
-            weights=weights,
+            weights=weights * image_weights[ships.images[owners]],
             head_cells=torch.cat([directed.images[:, None], heads.long()], dim=1),
             head_offsets=heads.frac(),
+            image_weights=image_weights.view(-1, 1, 1, 1),
         )
 
     def _draw_centres(self, ships: Ships, planes: Tensor, shape: tuple[int, int, int, int]) -> Tensor:

@@ -1,6 +1,8 @@
-"""The detector: backbone, neck and head, behind MMDetection's interface."""
+"""The detector: backbone, neck, head and second stage, behind MMDetection's interface."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +13,9 @@ from mmengine.structures import InstanceData
 from mmrotate.registry import MODELS
 from torch import Tensor
 
-from chpdet_plugin.models.assigner import Ships
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.assigner import Labels, Ships
+from chpdet_plugin.models.head import STRIDE
 
 
 def gather_ships(instances: Sequence[InstanceData]) -> Ships:
@@ -21,11 +25,21 @@ def gather_ships(instances: Sequence[InstanceData]) -> Ships:
     return Ships(boxes, torch.cat([found.labels for found in instances]), torch.cat(images))
 
 
+def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Format 1 kept the second stage inside the head."""
+    return {name.replace("bbox_head.refiner.", "roi_head."): value for name, value in weights.items()}
+
+
 @MODELS.register_module()
 class CHPDet(BaseDetector):
-    """Finds each ship as a centre, a size and a bow.
+    """Finds each ship as a centre, a size and a bow. Predicted `bboxes` are (N, 6), laid out as `DirectedBoxes`.
 
-    `neck` may be a list, applied in order. Predicted `bboxes` are (N, 6) tensors, laid out as `DirectedBoxes`.
+    Args:
+        neck: May be a list, applied in order.
+        roi_head: A second stage, such as `HullRefiner`.
+        scout_head: A `ScoutHead`, if a finer level is to follow this network.
+        train_cfg: Holds `assigner`, and may hold `lengths_px`: ships outside that range are left to other levels,
+            and so are background here.
     """
 
     def __init__(
@@ -33,15 +47,26 @@ class CHPDet(BaseDetector):
         backbone: dict[str, Any],
         bbox_head: dict[str, Any],
         neck: dict[str, Any] | list[dict[str, Any]] | None = None,
+        roi_head: dict[str, Any] | None = None,
+        scout_head: dict[str, Any] | None = None,
         train_cfg: dict[str, Any] | None = None,
         test_cfg: dict[str, Any] | None = None,
         data_preprocessor: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(data_preprocessor=data_preprocessor)
+        bbox_head = dict(bbox_head)
+        if "refiner" in bbox_head:  # where format-1 checkpoints and their configs describe the second stage
+            refiner = bbox_head.pop("refiner")
+            roi_head = refiner and {**(roi_head or {}), **refiner}
+        width = dict(in_channels=bbox_head.get("in_channels", 64))
         self.backbone = MODELS.build(backbone)
         self.neck = MODELS.build(neck) if neck else None
+        # Before the head, as a stored optimiser state knows the parameters only by their order.
+        self.roi_head = MODELS.build(roi_head, default_args=width) if roi_head else None
         self.bbox_head = MODELS.build(bbox_head, default_args=dict(train_cfg=train_cfg, test_cfg=test_cfg))
+        self.scout_head = MODELS.build(scout_head, default_args=width) if scout_head else None
         self.test_cfg = self.bbox_head.test_cfg
+        self.lengths_px = (train_cfg or {}).get("lengths_px") or (0, math.inf)
         self.to(memory_format=torch.channels_last)
 
     def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
@@ -49,25 +74,59 @@ class CHPDet(BaseDetector):
         return self.neck(maps) if self.neck else maps
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
-        ships = gather_ships([sample.gt_instances for sample in batch_data_samples])
-        ignored = gather_ships([sample.ignored_instances for sample in batch_data_samples])
-        return self.bbox_head.loss_by_feat(batch_inputs, self.extract_feat(batch_inputs), ships, ignored)
+        maps, stacks = self.extract_feat(batch_inputs), len(self.bbox_head.stacks)
+        if maps[0].shape[-1] * STRIDE != batch_inputs.shape[-1] or len(maps) != stacks:
+            strides = [batch_inputs.shape[-1] // features.shape[-1] for features in maps]
+            raise ChpdetError(f"the head takes {stacks} map(s) of stride 4, not {strides}; check model.neck")
+        labels = Labels(
+            gather_ships([sample.gt_instances for sample in batch_data_samples]),
+            gather_ships([sample.ignored_instances for sample in batch_data_samples]),
+            batch_inputs.new_tensor([sample.get("unlabelled_below_px", 0) for sample in batch_data_samples]),
+        )
+        lengths = labels.ships.boxes[:, 2]
+        in_range = replace(labels, ships=labels.ships[(lengths >= self.lengths_px[0]) & (lengths < self.lengths_px[1])])
+        losses, centre_logits = self.bbox_head.loss_by_feat(maps, in_range)
+        if self.roi_head:
+            peaks, scores = self.bbox_head.peak_boxes(maps[-1], centre_logits, self.roi_head.peak_pool)
+            losses |= self.roi_head.loss(batch_inputs, maps[-1], peaks, scores, in_range)
+        if self.scout_head:
+            losses |= self.scout_head.loss(maps[-1], labels)
+        return losses
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
         maps = self.extract_feat(batch_inputs)[-1]
         for image, features, sample in zip(batch_inputs, maps, batch_data_samples, strict=True):
             min_score = image.new_tensor(sample.get("min_score", 0))
-            boxes, scores, labels = self.detect_one(image[None], features[None], min_score)
+            boxes, scores, labels, bow_scores = self.detect_one(image[None], features[None], min_score)
             if rescale and "scale_factor" in sample:  # a stock Resize came before
                 boxes[:, :4] /= boxes.new_tensor(sample.scale_factor).repeat(2)
-            sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
+            sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels, bow_scores=bow_scores)
+            if self.scout_head:
+                sample.scout_map = self.scout_head(features[None])[0]
         return batch_data_samples
 
-    def detect_one(self, image: Tensor, features: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(N, 6) boxes, scores and labels for a batch of one image. This is what gets exported."""
-        boxes, scores, labels = self.bbox_head.predict_by_feat(image, features, min_score)
-        rows = (scores > min_score.clamp(min=self.test_cfg["score_thr"])).nonzero()[:, 0]
-        return (F.pad(boxes, (0, 1), value=float(self.bbox_head.coding.directed))[rows], scores[rows], labels[rows])
+    def detect_one(
+        self, image: Tensor, features: Tensor, min_score: Tensor, proposals: Tensor | None = None
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """(N, 6) boxes, scores, labels and bow scores for a batch of one image. This is what gets exported.
+
+        Outside `proposals`, (P, 5), go through the second stage too. They come last, in order, whatever they score.
+        """
+        least = self.test_cfg["score_thr"]
+        # With a second stage, a score is the geometric mean of both stages', so a weaker peak may still pass.
+        floor = (min_score.square() if self.roi_head else min_score).clamp(min=least)
+        boxes, scores, labels = self.bbox_head.predict_by_feat(features, floor)
+        is_given, bow_scores = torch.zeros_like(scores), scores * torch.nan
+        if self.roi_head:
+            if proposals is not None:
+                ones = torch.ones_like(proposals[:, 0])
+                boxes, scores = torch.cat([boxes, proposals]), torch.cat([scores, ones])
+                labels, is_given = torch.cat([labels, 0 * ones.long()]), torch.cat([is_given, ones])
+            boxes, quality, bow_scores = self.roi_head.refine(image, features, boxes)
+            scores = (scores * quality).sqrt() * (scores + is_given > floor)
+        rows = ((scores > min_score.clamp(min=least)) | (is_given > 0)).nonzero()[:, 0]
+        boxes = F.pad(boxes, (0, 1), value=float(self.bbox_head.coding.directed))
+        return boxes[rows], scores[rows], labels[rows], bow_scores[rows]
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None) -> list[dict[str, Tensor]]:
         return self.bbox_head(self.extract_feat(batch_inputs))

@@ -10,13 +10,14 @@ from mmrotate.registry import MODELS, TASK_UTILS
 from torch import Tensor, nn
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.models.assigner import Ships, Targets, inside
+from chpdet_plugin.models.assigner import Labels, Ships, Targets
 from chpdet_plugin.models.codings import CODINGS, Values
 from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
 from chpdet_plugin.models.frames import scaled
 from chpdet_plugin.models.losses import heatmap_focal_loss, l1, weighted_mean
 
 STRIDE = 4
+SEEN_SCORE = 0.1  # under this, the focal loss on a cell is next to nothing
 
 
 class Branch(nn.Module):
@@ -61,7 +62,7 @@ class CHPDetHead(nn.Module):
         heatmap_channels: Hidden width of the two heatmaps, if not `feat_channels`.
         num_stacks: Each stack has its own branches. Losses are averaged, and the last stack predicts.
         coding: "head_point", "angle" or "dense"; see `codings`.
-        refiner: Config of a `HullRefiner`.
+        head_heatmap: False leaves it out of the "dense" coding, where it only aids training.
         heatmap_bias: The starting logit of both heatmaps.
         loss_weights: Overrides, by the name after `loss_` in the log.
         train_cfg: Holds `assigner`.
@@ -77,7 +78,7 @@ class CHPDetHead(nn.Module):
         heatmap_channels: int | None = None,
         num_stacks: int = 1,
         coding: str = "head_point",
-        refiner: dict[str, Any] | None = None,
+        head_heatmap: bool = True,
         heatmap_bias: float = -2.19,
         loss_weights: dict[str, float] | None = None,
         train_cfg: dict[str, Any] | None = None,
@@ -89,11 +90,11 @@ class CHPDetHead(nn.Module):
         self.num_classes, self.coding = num_classes, CODINGS[coding]()
         self.loss_weights = self.coding.loss_weights | (loss_weights or {})
         self.assigner = TASK_UTILS.build((train_cfg or {}).get("assigner", dict(type="RotatedGaussianAssigner")))
-        self.refiner = MODELS.build(refiner, default_args=dict(in_channels=in_channels)) if refiner else None
         defaults: dict[str, Any] = dict(max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5))
         self.test_cfg = defaults | (test_cfg or {})
 
-        heatmaps = {"centre_heatmap": num_classes} | ({"head_heatmap": 1} if self.coding.directed else {})
+        has_head_heatmap = coding == "head_point" or (head_heatmap and self.coding.directed)
+        heatmaps = {"centre_heatmap": num_classes} | ({"head_heatmap": 1} if has_head_heatmap else {})
         at_cells = self.coding.branches | ({"head_offset": 2} if coding == "head_point" else {})
         self.stacks: Any = nn.ModuleList(
             nn.ModuleDict(
@@ -120,26 +121,32 @@ class CHPDetHead(nn.Module):
         with torch.autocast(features.device.type, enabled=False):
             return self.assigner.assign(ships, ignored, (batch, self.num_classes, height, width))
 
-    def loss_by_feat(self, images: Tensor, maps: Sequence[Tensor], ships: Ships, ignored: Ships) -> Values:
-        if maps[0].shape[-1] * STRIDE != images.shape[-1] or len(maps) != len(self.stacks):
-            strides = [images.shape[-1] // features.shape[-1] for features in maps]
-            raise ChpdetError(f"the head takes {len(self.stacks)} map(s) of stride 4, not {strides}; check model.neck")
-        targets = self.get_targets(ships, ignored, maps[0])
+    def loss_by_feat(self, maps: Sequence[Tensor], labels: Labels) -> tuple[Values, Tensor]:
+        """The losses, and the last stack's centre logits, from which a second stage takes its proposals."""
+        targets = self.get_targets(labels.ships, labels.ignored, maps[0])
         losses: dict[str, Any] = defaultdict(float)
         for branches, features in zip(self.stacks, maps, strict=True):
             centre_logits = branches["centre_heatmap"](features)
-            for name, loss in self._stack_losses(branches, features, centre_logits, targets).items():
+            mask = targets.centre_mask & ~self._may_be_unlabelled(features, centre_logits, labels.unlabelled_below_px)
+            centre_loss = heatmap_focal_loss(centre_logits, targets.centre_heatmap, mask, targets.image_weights)
+            for name, loss in ({"centre_heatmap": centre_loss} | self._box_losses(branches, features, targets)).items():
                 losses[f"loss_{name}"] += loss * self.loss_weights.get(name, 1) / len(maps)
-        if self.refiner:
-            peaks = self._best_boxes(maps[-1], centre_logits, self.refiner.num_peaks)
-            losses.update(self.refiner.loss(images, maps[-1], peaks, _per_image(ships, ignored, images)))
-        return dict(losses)
+        return dict(losses), centre_logits
 
-    def _stack_losses(self, branches: Any, features: Tensor, centre_logits: Tensor, targets: Targets) -> Values:
-        losses = {"centre_heatmap": heatmap_focal_loss(centre_logits, targets.centre_heatmap, targets.centre_mask)}
+    @torch.no_grad()
+    def _may_be_unlabelled(self, features: Tensor, centre_logits: Tensor, below_px: Tensor) -> Tensor:
+        """(B, 1, H, W): cells that see a ship too short for their image to have labelled. They are no background."""
+        seen = (centre_logits.amax(1, keepdim=True).sigmoid() > SEEN_SCORE) & (below_px > 0).view(-1, 1, 1, 1)
+        images, _, y, x = seen.nonzero(as_tuple=True)
+        if len(images):
+            lengths_px = STRIDE * self._boxes_at(features, torch.stack([images, x, y], dim=1))[:, 2]
+            seen[images, 0, y, x] = lengths_px < below_px[images]
+        return seen
+
+    def _box_losses(self, branches: Any, features: Tensor, targets: Targets) -> Values:
         values = self._values_at(branches, features, targets.cells)
-        for name, errors in self.coding.errors(values, targets.cells[:, 1:].float(), targets.boxes).items():
-            losses[name] = weighted_mean(errors, targets.weights)
+        box_errors = self.coding.errors(values, targets.cells[:, 1:].float(), targets.boxes)
+        losses = {name: weighted_mean(errors, targets.weights) for name, errors in box_errors.items()}
         if "head_heatmap" in branches:
             head_logits = branches["head_heatmap"](features)
             losses["head_heatmap"] = heatmap_focal_loss(head_logits, targets.head_heatmap, targets.head_mask)
@@ -148,14 +155,10 @@ class CHPDetHead(nn.Module):
             losses["head_offset"] = weighted_mean(errors, torch.ones_like(errors))
         return losses
 
-    def predict_by_feat(self, image: Tensor, features: Tensor, min_score: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Boxes (N, 5) in pixels, scores and labels for a batch of one image.
-
-        Peaks that could not end with a score above `min_score` are not decoded.
-        """
+    def predict_by_feat(self, features: Tensor, floor: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Boxes (N, 5) in pixels, scores and labels of one image's best peak and all others above `floor`."""
         branches, settings = self.stacks[-1], self.test_cfg
         centre_logits = branches["centre_heatmap"](features)
-        floor = (min_score.square() if self.refiner else min_score).clamp(min=settings["score_thr"])
         scores, labels, cells = peaks_above(centre_logits, settings["max_per_img"], floor)
         boxes = self._boxes_at(features, cells)
         if "head_offset" in branches and settings["snap_limit"]:
@@ -163,11 +166,15 @@ class CHPDetHead(nn.Module):
             head_scores, _, head_cells = peaks_above(head_logits, settings["max_per_img"], settings["head_thr"])
             heads = head_cells[:, 1:] + branches["head_offset"].at(patches_at(features, head_cells))
             boxes = snap_to_heads(boxes, heads, head_scores > settings["head_thr"], settings["snap_limit"])
-        boxes = scaled(boxes, STRIDE)
-        if self.refiner:
-            boxes, quality = self.refiner.refine(image, features, boxes)
-            scores = (scores * quality).sqrt() * (scores > floor)
-        return boxes, scores, labels
+        return scaled(boxes, STRIDE), scores, labels
+
+    @torch.no_grad()
+    def peak_boxes(self, features: Tensor, centre_logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """(B, count, 5) boxes in pixels at each image's highest peaks, and their (B, count) scores."""
+        scores, _, cells = top_peaks(centre_logits, count)
+        images = torch.arange(len(cells), device=cells.device).repeat_interleave(count)
+        boxes = self._boxes_at(features, torch.cat([images[:, None], cells.flatten(0, 1)], dim=1))
+        return scaled(boxes, STRIDE).view(-1, count, 5), scores
 
     def _values_at(self, branches: Any, features: Tensor, cells: Tensor) -> Values:
         patches = patches_at(features, cells)
@@ -175,21 +182,3 @@ class CHPDetHead(nn.Module):
 
     def _boxes_at(self, features: Tensor, cells: Tensor) -> Tensor:
         return self.coding.decode(self._values_at(self.stacks[-1], features, cells), cells[:, 1:].float())
-
-    def _best_boxes(self, features: Tensor, centre_logits: Tensor, count: int) -> Tensor:
-        """(B, count, 5) boxes in pixels at each image's highest peaks."""
-        cells = top_peaks(centre_logits.detach(), count)[2]
-        images = torch.arange(len(cells), device=cells.device).repeat_interleave(count)
-        boxes = self._boxes_at(features, torch.cat([images[:, None], cells.flatten(0, 1)], dim=1))
-        return scaled(boxes.detach(), STRIDE).view(-1, count, 5)
-
-
-def _per_image(ships: Ships, ignored: Ships, images: Tensor) -> Tensor:
-    """The padded (B, M, 7) labels that `HullRefiner.loss` takes."""
-    ships = ships[inside(ships.boxes[:, :2], *images.shape[2:])]
-    rows = torch.cat([F.pad(ships.boxes, (0, 1), value=1), F.pad(ignored.boxes, (0, 1), value=-1)])
-    owners = torch.cat([ships.images, ignored.images])
-    grouped = rows[owners.argsort()].split(owners.bincount(minlength=len(images)).tolist())
-    padded = F.pad(nn.utils.rnn.pad_sequence(list(grouped), batch_first=True), (0, 0, 0, 1))
-    padded[..., 2:4].clamp_(min=1e-3)
-    return padded

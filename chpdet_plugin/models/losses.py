@@ -7,13 +7,13 @@ from torch import Tensor
 from chpdet_plugin.models.frames import turned
 
 
-def heatmap_focal_loss(logits: Tensor, target: Tensor, mask: Tensor) -> Tensor:
+def heatmap_focal_loss(logits: Tensor, target: Tensor, mask: Tensor, weights: Tensor | float = 1) -> Tensor:
     """CornerNet's focal loss, exponents 2 and 4, per peak. Outside `mask` only peaks count."""
     logits = logits.float()
     score, is_peak = logits.sigmoid(), target == 1
     missed = (1 - score).square() * F.softplus(-logits)
     invented = (1 - target).square().square() * score.square() * F.softplus(logits) * mask
-    return torch.where(is_peak, missed, invented).sum() / is_peak.sum().clamp(min=1)
+    return (torch.where(is_peak, missed, invented) * weights).sum() / (is_peak * weights).sum().clamp(min=1)
 
 
 def weighted_mean(errors: Tensor, weights: Tensor) -> Tensor:

@@ -12,12 +12,12 @@ import torch.nn.functional as F
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
+from chpdet_plugin.models.assigner import Labels, inside
 from chpdet_plugin.models.frames import turned
 from chpdet_plugin.models.losses import box_error, weighted_mean
 from chpdet_plugin.models.necks import conv_block
 
 WINDOW = (1.35, 2.0)  # what is sampled, in lengths and beams
-GRID = (20, 8)  # feature samples along and across; pixels are sampled four times as densely
 JITTER = (0.07, 0.16, 0.11, 0.16, 0.06)  # of training boxes: along, across, log length, log beam, radians
 MATCH_SIMILARITY = 0.45  # a box this close to a ship learns to move onto it
 
@@ -35,10 +35,10 @@ def sample_windows(maps: Tensor, boxes: Tensor, stride: int, grid: tuple[int, in
     return samples.permute(0, 2, 3, 1).reshape(-1, *grid, maps.shape[1]).permute(0, 3, 1, 2)
 
 
-def windows_of(images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+def windows_of(images: Tensor, features: Tensor, boxes: Tensor, grid: tuple[int, int]) -> tuple[Tensor, Tensor]:
     with torch.autocast(boxes.device.type, enabled=False):  # half precision cannot place a sample within a pixel
-        pixels = sample_windows(images.float(), boxes, 1, (4 * GRID[0], 4 * GRID[1]))
-        return pixels, sample_windows(features.float(), boxes, 4, GRID)
+        pixels = sample_windows(images.float(), boxes, 1, (4 * grid[0], 4 * grid[1]))
+        return pixels, sample_windows(features.float(), boxes, 4, grid)
 
 
 def moved(boxes: Tensor, steps: Tensor) -> Tensor:
@@ -77,19 +77,31 @@ class HullRefiner(nn.Module):
         num_peaks: Predicted boxes per training image, which teach it the first stage's mistakes.
         num_jittered: Disturbed labels per training image, which teach it from the first step.
         passes: Times a box is moved at test time, before the last look from both ends.
+        grid: Feature samples along and across the hull, both even. Pixels are sampled four times as densely.
+        peak_pool: Draw the `num_peaks` from this many, so that in a crowd it also meets the doubtful ones.
+        bow_temperature: Divides the bow's logit, to calibrate `bow_score`. With None there is no such score.
     """
 
     def __init__(
-        self, in_channels: int, channels: int = 64, num_peaks: int = 6, num_jittered: int = 6, passes: int = 1
+        self,
+        in_channels: int,
+        channels: int = 64,
+        num_peaks: int = 6,
+        num_jittered: int = 6,
+        passes: int = 1,
+        grid: tuple[int, int] = (20, 8),
+        peak_pool: int = 0,
+        bow_temperature: float | None = None,
     ) -> None:
         super().__init__()
         self.num_peaks, self.num_jittered, self.passes = num_peaks, num_jittered, passes
+        self.grid, self.peak_pool, self.bow_temperature = grid, max(peak_pool, num_peaks), bow_temperature
         self.pixel_stem = nn.Sequential(conv_block(3, 16, stride=2), conv_block(16, 32, stride=2))
         self.trunk = nn.Sequential(
             conv_block(in_channels + 32, channels, stride=2),
             conv_block(channels, channels),
             nn.Flatten(),
-            nn.Linear(channels * GRID[0] * GRID[1] // 4, 2 * channels, bias=False),
+            nn.Linear(channels * grid[0] * grid[1] // 4, 2 * channels, bias=False),
             nn.BatchNorm1d(2 * channels),
             nn.ReLU(),
         )
@@ -107,20 +119,29 @@ class HullRefiner(nn.Module):
         turn = steps[..., 4:] * (2 * boxes[..., 3:4] / boxes[..., 2:3]).clamp(max=1)
         return moved(boxes, torch.cat([steps[..., :4], turn], dim=-1)), outputs[..., 5], outputs[..., 6]
 
-    def refine(self, images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
-        """Final (R, 5) boxes of one image, and their quality from 0 to 1."""
+    def refine(self, images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Final (R, 5) boxes of one image, their quality from 0 to 1, and the chance that each bow is right."""
         for _ in range(self.passes):
-            boxes = self(windows_of(images, features, boxes[None]), boxes[None])[0][0]
+            boxes = self(windows_of(images, features, boxes[None], self.grid), boxes[None])[0][0]
         both_ends = torch.cat([boxes, reversed_where(boxes, True)])
-        windows = [torch.cat([window, window.flip(2, 3)]) for window in windows_of(images, features, boxes[None])]
+        windows = [torch.cat([w, w.flip(2, 3)]) for w in windows_of(images, features, boxes[None], self.grid)]
         views, forward_logits, quality_logits = self(windows, both_ends[None])
         views, forward_logits = views.reshape(2, -1, 5), forward_logits.reshape(2, -1)
         boxes = (views[0] + views[1] - boxes.new_tensor([0, 0, 0, 0, torch.pi])) / 2
         quality = quality_logits.reshape(2, -1).sigmoid().mean(0)
-        return reversed_where(boxes, forward_logits[0] < forward_logits[1]), quality
+        # A hull that looks the same from both ends, like a barge's, gets a logit of 0 whatever the weights.
+        bow_logits = (forward_logits[0] - forward_logits[1]) / 2
+        bow_scores = (bow_logits.abs() / (self.bow_temperature or torch.nan)).sigmoid()
+        return reversed_where(boxes, bow_logits < 0), quality, bow_scores
 
-    def loss(self, images: Tensor, features: Tensor, peaks: Tensor, ships: Tensor) -> dict[str, Tensor]:
-        """`ships` is (B, M, 7): a directed box, then 1 for a ship, -1 for one to ignore and 0 for padding."""
+    def loss(
+        self, images: Tensor, features: Tensor, peaks: Tensor, peak_scores: Tensor, labels: Labels
+    ) -> dict[str, Tensor]:
+        """`peaks` are the first stage's best (B, peak_pool, 5) boxes."""
+        if self.peak_pool > self.num_peaks:
+            picks = torch.multinomial(peak_scores.clamp(min=1e-6), self.num_peaks)
+            peaks = peaks.gather(1, picks[..., None].expand(-1, -1, 5))
+        ships = _per_image(labels, images)
         boxes = torch.cat([peaks, self._jittered(ships, peaks)], dim=1)
         boxes = reversed_where(boxes, torch.rand_like(boxes[..., 0]) < 0.5)
         closeness, nearest = (similarity(boxes[:, :, None], ships[:, None]) * ships[:, None, :, 6].abs()).max(-1)
@@ -129,7 +150,8 @@ class HullRefiner(nn.Module):
         near = closeness > MATCH_SIMILARITY
         matched = near & (truth[..., 6] > 0) & (turn.cos().abs() > 0.7)
 
-        refined, forward_logits, quality_logits = self(windows_of(images, features, boxes), boxes)
+        refined, forward_logits, quality_logits = self(windows_of(images, features, boxes, self.grid), boxes)
+        may_be_unlabelled = ~near & (boxes[..., 2] < labels.unlabelled_below_px[:, None])
         slenderness = (truth[..., 2] / truth[..., 3]).clamp(2, 10)
         skew = (refined[..., 4] - truth[..., 4]).sin().abs() * slenderness / 2
         error = box_error(refined[..., :2], refined[..., 2:4].log(), truth) + skew
@@ -139,7 +161,7 @@ class HullRefiner(nn.Module):
         return {
             "loss_refined_box": 3 * weighted_mean(error, matched),
             "loss_refined_bow": weighted_mean(bow_error, matched * truth[..., 5]),
-            "loss_refined_score": 2 * weighted_mean(quality_error, ~(near & (truth[..., 6] < 0))),
+            "loss_refined_score": 2 * weighted_mean(quality_error, ~(near & (truth[..., 6] < 0) | may_be_unlabelled)),
         }
 
     def _jittered(self, ships: Tensor, peaks: Tensor) -> Tensor:
@@ -151,3 +173,14 @@ class HullRefiner(nn.Module):
         steps = torch.randn_like(boxes) * boxes.new_tensor(JITTER) * strength
         steps[..., 4] *= (5 * boxes[..., 3] / boxes[..., 2]).clamp(0.7, 3)  # a stubby box's axis is less sure
         return moved(boxes, steps)
+
+
+def _per_image(labels: Labels, images: Tensor) -> Tensor:
+    """(B, M, 7): a directed box, then 1 for a ship, -1 for one to ignore and 0 for padding."""
+    ships, ignored = labels.ships[inside(labels.ships.boxes[:, :2], *images.shape[2:])], labels.ignored
+    rows = torch.cat([F.pad(ships.boxes, (0, 1), value=1), F.pad(ignored.boxes, (0, 1), value=-1)])
+    owners = torch.cat([ships.images, ignored.images])
+    grouped = rows[owners.argsort()].split(owners.bincount(minlength=len(images)).tolist())
+    padded = F.pad(nn.utils.rnn.pad_sequence(list(grouped), batch_first=True), (0, 0, 0, 1))
+    padded[..., 2:4].clamp_(min=1e-3)
+    return padded

@@ -19,8 +19,8 @@ model = dict(
         heatmap_bias=-4.6,
         coding="dense",
         loss_weights=dict(head_heatmap=0.5),
-        refiner=dict(type="HullRefiner"),
     ),
+    roi_head=dict(type="HullRefiner", bow_temperature=1.0),
     train_cfg=dict(assigner=dict(type="RotatedGaussianAssigner", sigma_ratios=(0.09, 0.2), dense_ratios=(0.15, 0.22))),
     test_cfg=dict(max_per_img=1000, score_thr=0.03),
 )

@@ -1,4 +1,4 @@
 # Beyond the paper: boxes regressed from many cells, without the refiner.
 _base_ = "nano.py"
 
-model = dict(bbox_head=dict(refiner=None))
+model = dict(roi_head=None)

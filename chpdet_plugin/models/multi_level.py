@@ -1,0 +1,39 @@
+"""Several CHPDets as one model, each for its own levels of a scene."""
+
+from typing import Any
+
+from mmdet.structures import SampleList
+from mmengine.model import BaseModel
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
+
+from chpdet_plugin.errors import ChpdetError
+
+
+@MODELS.register_module()
+class MultiLevelCHPDet(BaseModel):
+    """Hands each image to the network that its dataset or level names. The networks share no weights."""
+
+    def __init__(self, networks: dict[str, dict[str, Any]]) -> None:
+        super().__init__()
+        self.networks = nn.ModuleDict({name: MODELS.build(network) for name, network in networks.items()})
+
+    def forward(self, inputs: list[Tensor], data_samples: SampleList, mode: str = "tensor") -> Any:
+        names = [sample.get("network") for sample in data_samples]
+        if not set(names) <= set(self.networks):
+            raise ChpdetError(f"each training dataset and level must name a `network` from {list(self.networks)}")
+        losses, predictions = {}, {}
+        for name, network in self.networks.items():
+            if rows := [row for row, wanted in enumerate(names) if wanted == name]:
+                batch = dict(inputs=[inputs[row] for row in rows], data_samples=[data_samples[row] for row in rows])
+                outputs = network(**network.data_preprocessor(batch, self.training), mode=mode)
+                if mode == "loss":
+                    losses |= {f"{name}.{key}": loss for key, loss in outputs.items()}
+                else:
+                    predictions |= dict(zip(rows, outputs, strict=True))
+        return losses if mode == "loss" else [predictions[row] for row in sorted(predictions)]
+
+
+def networks_of(model: Any) -> dict[str, Any]:
+    """By name, which is "" for a model that is one network."""
+    return dict(model.networks) if isinstance(model, MultiLevelCHPDet) else {"": model}
