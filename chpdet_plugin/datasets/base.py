@@ -1,12 +1,14 @@
 """What every dataset shares: pairing files, checking them, and MMDetection's record layout."""
 
+import math
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
@@ -32,6 +34,12 @@ class ShipDataset(BaseDataset):
         classes: Class names, matched without regard to case or spacing. A bare string is one class.
         skipped_classes: Names in the label files to treat as background.
         rare_class_power: A class k times rarer than the commonest is cropped k ** power times as often, up to 4.
+        class_map: From a name in the label files to one of `classes`. "*" stands for every other name.
+        gsd_m: Metres per pixel of the images, if not `scene.gsd_m`.
+        unlabelled_below_px: Shorter ships may lack a label, so they are neither background nor false alarms.
+        share: Of the training crops, relative to the datasets that this one is concatenated with.
+        network: The one that learns from these crops, in a model with several.
+        name: In reports; by default, the folder's.
     """
 
     LABEL_SUFFIX = ".xml"
@@ -47,6 +55,12 @@ class ShipDataset(BaseDataset):
         rare_class_power: float = 0.5,
         metainfo: dict[str, Any] | None = None,
         skipped_classes: str | Sequence[str] = (),
+        class_map: dict[str, str] | None = None,
+        gsd_m: float | None = None,
+        unlabelled_below_px: float = 0,
+        share: float | None = None,
+        network: str | None = None,
+        name: str | None = None,
         **kwargs: Any,
     ) -> None:
         names = classes or (metainfo or {}).get("classes") or self.METAINFO.get("classes", ())
@@ -56,7 +70,33 @@ class ShipDataset(BaseDataset):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
         self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
         self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
+        self.name, self.network = str(name or self.root.absolute().name), network
+        self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
+        self._class_map = {name_key(str(old)): str(new) for old, new in (class_map or {}).items()}
+        self._check_settings()
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
+
+    def _check_settings(self) -> None:
+        for key in ("gsd_m", "unlabelled_below_px", "share"):
+            value = getattr(self, key)
+            if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
+                raise ChpdetError(f"dataset {self.name}: {key} is {value!r}; set a number that is not negative")
+        if unknown := [new for new in self._class_map.values() if name_key(new) not in self._labels]:
+            raise ChpdetError(f"dataset {self.name}: class_map gives {unknown[0]!r}; choose from {list(self.classes)}")
+
+    def prepare_data(self, idx: int) -> Any:
+        return self.pack(self.get_data_info(idx), lambda: self.get_data_info(np.random.randint(len(self))))
+
+    def pack(self, record: dict[str, Any], draw_record: Callable[[], dict[str, Any]]) -> Any:
+        """The pipeline's result, with the facts that `PackDetInputs` would drop."""
+        record["draw_record"] = draw_record  # for transforms that mix scenes
+        packed = self.pipeline(record)
+        if packed and "data_samples" in packed:
+            sample = packed["data_samples"]
+            below_px = (record["unlabelled_below_px"] or 0) * max(sample.get("scale_factor", [1]))
+            facts = dict(dataset_name=self.name, gsd_m=self.gsd_m, network=self.network, unlabelled_below_px=below_px)
+            sample.set_metainfo(facts)
+        return packed
 
     @abstractmethod
     def read_labels(self, path: Path, image_size: Size) -> LabelFile: ...
@@ -103,9 +143,10 @@ class ShipDataset(BaseDataset):
                 faults.errors += scene_faults.errors
                 faults.warnings += scene_faults.warnings
         counted = [found for record in records for found in record["instances"] if not found["ignore_flag"]]
-        if not counted and not faults.errors:
+        # Among several datasets, one may be there only to show what is no ship.
+        if not counted and not faults.errors and self.share is None:
             faults.errors.append(f"{self.root}: split {self.split!r} has no labelled object; {_UNLABELLED}")
-        self._describe(counted)
+        self._weigh(counted)
         return records, faults
 
     def load_data_list(self) -> list[dict[str, Any]]:
@@ -134,11 +175,11 @@ class ShipDataset(BaseDataset):
         for found in checks.sound_objects(label_file, labels, size, faults):
             if name_key(found.name) in self._skipped:
                 continue
-            label = self.label_of(found.name)
+            label = self._mapped_label(found.name)
             if label is None:
                 faults.errors.append(
                     f"{label_file}: {found.place}: class {found.name!r} is not among {list(self.classes)}; "
-                    "correct the name, or add it to the dataset's `classes` or `skipped_classes`"
+                    "correct the name, or add it to the dataset's `classes`, `class_map` or `skipped_classes`"
                 )
                 continue
             ignored = label == ANY_CLASS or (found.difficult and not self.DIFFICULT_COUNTS)
@@ -147,12 +188,16 @@ class ShipDataset(BaseDataset):
         if size is None:
             return None, faults
         record = dict(img_path=str(image), img_id=image.stem, width=size[0], height=size[1], instances=instances)
-        return record | dict(ori_shape=size[::-1]), faults
+        facts = dict(ori_shape=size[::-1], gsd_m=self.gsd_m, unlabelled_below_px=self.unlabelled_below_px)
+        return record | facts, faults
 
-    def _describe(self, counted: list[dict[str, Any]]) -> None:
-        """Note which classes have bows, and how often each object should anchor a training crop."""
-        with_bow = {found["bbox_label"] for found in counted if found["bbox"][5]}
-        self._metainfo["directed"] = [label in with_bow for label in range(len(self.classes))]
+    def _mapped_label(self, name: str) -> int | None:
+        mapped = self._class_map.get(name_key(name))
+        label = self._labels[name_key(mapped)] if mapped else self.label_of(name)
+        return self._labels[name_key(self._class_map["*"])] if label is None and "*" in self._class_map else label
+
+    def _weigh(self, counted: list[dict[str, Any]]) -> None:
+        """Note how often each object should anchor a training crop."""
         counts = Counter(found["kind"] for found in counted)
         for found in counted:
             rarity = max(counts.values()) / counts[found["kind"]]

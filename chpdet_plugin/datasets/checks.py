@@ -54,9 +54,12 @@ def _near_duplicates(boxes: geometry.Array) -> list[tuple[int, int]]:
     return pairs.T[geometry.paired_iou(boxes[pairs[0]], boxes[pairs[1]]) > DUPLICATE_IOU].tolist()
 
 
-def resolution_fault(records: Iterable[dict[str, Any]], classes: Sequence[str], settings: SceneSettings) -> str | None:
-    """Whether the labelled lengths of classes with a known length contradict `scene.gsd_m`."""
-    if not (settings.gsd_m and settings.class_lengths_m):
+def resolution_fault(
+    records: Iterable[dict[str, Any]], classes: Sequence[str], settings: SceneSettings, own_gsd_m: float | None = None
+) -> str | None:
+    """Whether the labelled lengths of classes with a known length contradict the dataset's stated resolution."""
+    key, stated_m = ("the dataset's gsd_m", own_gsd_m) if own_gsd_m else ("scene.gsd_m", settings.gsd_m)
+    if not (stated_m and settings.class_lengths_m):
         return None
     implied = [
         length_m / found["bbox"][2]
@@ -64,10 +67,10 @@ def resolution_fault(records: Iterable[dict[str, Any]], classes: Sequence[str], 
         for found in record["instances"]
         if not found["ignore_flag"] and (length_m := settings.class_lengths_m.get(classes[found["bbox_label"]]))
     ]
-    gsd_m = float(np.median(implied)) if implied else settings.gsd_m
-    if 1 / MAX_LENGTH_MISMATCH < gsd_m / settings.gsd_m < MAX_LENGTH_MISMATCH:
+    gsd_m = float(np.median(implied)) if implied else stated_m
+    if 1 / MAX_LENGTH_MISMATCH < gsd_m / stated_m < MAX_LENGTH_MISMATCH:
         return None
     return (
-        f"scene.gsd_m is {settings.gsd_m:g}, but the labelled lengths of {len(implied)} ship(s) put the images at "
-        f"{gsd_m:.2f} m per pixel; set scene.gsd_m={gsd_m:.2f}"
+        f"{key} is {stated_m:g}, but the labelled lengths of {len(implied)} ship(s) put the images at "
+        f"{gsd_m:.2f} m per pixel; set {key}={gsd_m:.2f}"
     )

@@ -11,6 +11,11 @@ from mmengine.registry import FUNCTIONS
 from mmrotate.registry import DATA_SAMPLERS
 from torch.utils.data import Sampler
 
+from chpdet_plugin.datasets.wrappers import leaf_datasets, leaf_of, records_of
+from chpdet_plugin.errors import ChpdetError
+
+GOLDEN_RATIO = (1 + math.sqrt(5)) / 2
+
 
 @FUNCTIONS.register_module()
 def seed_crop_worker(worker_id: int) -> None:
@@ -24,15 +29,28 @@ def crop_weights(record: dict[str, Any]) -> list[float]:
 
 @DATA_SAMPLERS.register_module()
 class CropSampler(Sampler):
-    """Draws scenes by the ships they hold, rare classes counting for more.
+    """Draws scenes by the ships they hold, rare classes counting for more, and datasets by their `share`.
 
-    An epoch is `crops_per_epoch` crops over all ranks; by default, as many as there are ships.
+    Args:
+        crops_per_epoch: Over all ranks; by default, as many as there are ships.
+        crowd_power: A scene with k times the ships is drawn k ** power times as often.
     """
 
-    def __init__(self, dataset: Any, crops_per_epoch: int | None = None, seed: int | None = None) -> None:
-        weights = [crop_weights(dataset.get_data_info(index)) for index in range(len(dataset))]
-        shares = np.array([sum(scene) + 0.5 for scene in weights])  # empty scenes teach what is not a ship
-        self.shares = shares / shares.sum()
+    def __init__(
+        self, dataset: Any, crops_per_epoch: int | None = None, seed: int | None = None, crowd_power: float = 1
+    ) -> None:
+        weights = [crop_weights(record) for record in records_of(dataset)]
+        self.shares = np.array([sum(scene) + 0.5 for scene in weights]) ** crowd_power  # empty scenes teach too
+        leaves = [leaf_of(dataset, index) for index in range(len(dataset))]
+        stated = {leaf: getattr(leaf, "share", None) for leaf in leaf_datasets(dataset)}
+        self.is_mixed = any(share is not None for share in stated.values()) and len(stated) > 1
+        if self.is_mixed:
+            if None in stated.values() or not any(stated.values()):
+                raise ChpdetError("give every training dataset a `share`, not all of them 0, or give none")
+            for leaf, share in stated.items():
+                rows = np.array([other is leaf for other in leaves])
+                self.shares[rows] *= share / self.shares[rows].sum()
+        self.shares /= self.shares.sum()
         self.rank, world_size = get_dist_info()
         self.count = math.ceil((crops_per_epoch or sum(map(len, weights))) / world_size)
         self.seed = sync_random_seed() if seed is None else seed
@@ -43,7 +61,11 @@ class CropSampler(Sampler):
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch, self.rank])
-        return iter(random.choice(len(self.shares), self.count, p=self.shares).tolist())
+        if not self.is_mixed:
+            return iter(random.choice(len(self.shares), self.count, p=self.shares).tolist())
+        # Steps of the golden ratio spread evenly, so every batch holds each dataset's share to within two crops.
+        draws = (random.random() + np.arange(self.count) * GOLDEN_RATIO) % 1
+        return iter(np.searchsorted(self.shares.cumsum()[:-1], draws, side="right").tolist())
 
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch

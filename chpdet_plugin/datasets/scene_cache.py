@@ -17,16 +17,15 @@ from chpdet_plugin.scenes.raster import RasterScene
 class SceneCache:
     """Lives in the temporary folder, and is removed with the object that made it."""
 
-    def __init__(self, scale: float) -> None:
-        self.scale = scale
+    def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="chpdet-scenes-"))
         # Unlike atexit, this does nothing in a forked worker.
         Finalize(self, shutil.rmtree, (self.folder, True), exitpriority=0)
 
-    def __getitem__(self, image_path: str) -> Pixels:
+    def read(self, image_path: str, scale: float) -> Pixels:
         """BGR, as MMDetection's transforms expect."""
-        path = self.folder / f"{hashlib.sha1(os.fsencode(image_path)).hexdigest()}.npy"
+        path = self.folder / f"{hashlib.sha1(os.fsencode(image_path)).hexdigest()}-{scale}.npy"
         if not path.exists():
             with RasterScene(image_path) as scene, whole_file(path) as scratch, scratch.open("wb") as file:
-                np.save(file, np.ascontiguousarray(scene.read(scene.scaled_size(self.scale))[..., ::-1]))
+                np.save(file, np.ascontiguousarray(scene.read(scene.scaled_size(scale))[..., ::-1]))
         return np.load(path, mmap_mode="r")

@@ -6,12 +6,19 @@ import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmrotate.registry import TRANSFORMS
+from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
+from chpdet_plugin.datasets.boxes import DirectedBoxes
 from chpdet_plugin.datasets.sampler import crop_weights
 from chpdet_plugin.datasets.scene_cache import SceneCache
+from chpdet_plugin.geometry import Array
 from chpdet_plugin.scenes.pixels import Pixels
 from chpdet_plugin.scenes.search import resize_matrix
+
+MAX_FILLS = 3
+
+Record = dict[str, Any]
 
 
 @TRANSFORMS.register_module()
@@ -21,10 +28,13 @@ class SceneCrop(BaseTransform):
     Args:
         size_px: Side of the crop.
         scale: Crop pixels per scene pixel; the same as `scene.scale`.
+        gsd_m: The metres per pixel that `scale` is meant for; the same as `scene.gsd_m`. A dataset that states
+            another resolution is first brought to this one.
         zoom: Range of a further random factor.
         max_turn_deg: The crop turns by up to this much either way.
         mirror: Mirror half of the crops.
         near_ship: Share of crops placed round a ship. The rest fall anywhere.
+        fill: Share of crops in which the room that a small scene leaves is filled with others of its dataset.
     """
 
     def __init__(
@@ -35,41 +45,83 @@ class SceneCrop(BaseTransform):
         max_turn_deg: float = 180,
         mirror: bool = True,
         near_ship: float = 0.85,
+        gsd_m: float | None = None,
+        fill: float = 0.0,
     ) -> None:
-        self.size_px, self.scale, self.zoom = size_px, scale, zoom
+        self.size_px, self.scale, self.zoom, self.gsd_m, self.fill = size_px, scale, zoom, gsd_m, fill
         self.max_turn_deg, self.mirror, self.near_ship = max_turn_deg, mirror, near_ship
-        # Cached a little finer than needed: enough for zooming in, not so much that zooming out aliases.
-        self.scenes = SceneCache(min(scale * min(zoom[1], 1.3), 1))
+        self.scenes = SceneCache()
+
+    def scale_for(self, gsd_m: float | None) -> float:
+        """Crop pixels per pixel of a dataset with this resolution, before the zoom."""
+        return self.scale * (gsd_m / self.gsd_m if gsd_m and self.gsd_m else 1)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        pixels, size = self.scenes[results["img_path"]], (results["width"], results["height"])
-        crop_from_scene = self._placement(results)
-        scene_from_cache = resize_matrix((pixels.shape[1], pixels.shape[0]), size)
-        results["img"] = warp(pixels, crop_from_scene @ scene_from_cache, self.size_px)
+        anchor, lands_at = self._anchor(results)
+        zoom = np.exp(np.random.uniform(*np.log(self.zoom)))
+        results["img"], crop_from_scene = self._cut(results, anchor, lands_at, zoom)
         results["img_shape"] = (self.size_px, self.size_px)
         results["gt_bboxes"].project_(crop_from_scene)
+        if results.get("unlabelled_below_px"):
+            results["unlabelled_below_px"] *= self.scale_for(results.get("gsd_m")) * zoom
+        if self.fill and np.random.rand() < self.fill:
+            self._fill(results, self._footprint(results, crop_from_scene), zoom)
         kept = results["gt_bboxes"].is_inside(results["img_shape"]).numpy()
         for key in ("gt_bboxes", "gt_bboxes_labels", "gt_ignore_flags"):
             results[key] = results[key][kept]
         return results
 
-    def _placement(self, results: dict[str, Any]) -> geometry.Array:
-        weights = np.array(crop_weights(results))
+    def _anchor(self, record: Record) -> tuple[Array, Array]:
+        """A point of the scene, and where in the crop it lands."""
+        weights = np.array(crop_weights(record))
         if weights.any() and np.random.rand() < self.near_ship:
-            anchor = results["instances"][np.random.choice(len(weights), p=weights / weights.sum())]["bbox"][:2]
-            lands_at = np.random.uniform(0.15, 0.85, 2) * self.size_px
-        else:
-            anchor = np.random.uniform(0.1, 0.9, 2) * (results["width"], results["height"])
-            lands_at = np.full(2, self.size_px / 2)
-        zoom = np.exp(np.random.uniform(*np.log(self.zoom)))
-        matrix = geometry.rotation_about((0, 0), np.random.uniform(-1, 1) * self.max_turn_deg, self.scale * zoom)
+            ship = record["instances"][np.random.choice(len(weights), p=weights / weights.sum())]
+            return ship["bbox"][:2], np.random.uniform(0.15, 0.85, 2) * self.size_px
+        return np.random.uniform(0.1, 0.9, 2) * (record["width"], record["height"]), np.full(2, self.size_px / 2)
+
+    def _cut(self, record: Record, anchor: Array, lands_at: Array, zoom: float) -> tuple[Pixels, Array]:
+        """The crop, and the matrix from the scene's pixels to its own."""
+        scale = self.scale_for(record.get("gsd_m"))
+        matrix = geometry.rotation_about((0, 0), np.random.uniform(-1, 1) * self.max_turn_deg, scale * zoom)
         if self.mirror and np.random.rand() < 0.5:
             matrix[0] *= -1
         matrix[:2, 2] = lands_at - matrix[:2, :2] @ anchor
-        return matrix
+        # Cached a little finer than needed: enough for zooming in, not so much that zooming out aliases.
+        cached = min(scale * min(self.zoom[1], 1.3), 1)
+        while cached > 2 * scale * zoom:
+            cached /= 2
+        pixels = self.scenes.read(record["img_path"], cached)
+        scene_from_cache = resize_matrix((pixels.shape[1], pixels.shape[0]), (record["width"], record["height"]))
+        return warp(pixels, matrix @ scene_from_cache, self.size_px), matrix
+
+    def _footprint(self, record: Record, crop_from_scene: Array) -> NDArray[np.bool_]:
+        width, height = record["width"], record["height"]
+        corners = np.array([[0, 0, 1], [width, 0, 1], [width, height, 1], [0, height, 1]]) @ crop_from_scene[:2].T
+        return cv2.fillConvexPoly(np.zeros((self.size_px,) * 2, np.uint8), corners.astype(np.int32), (1,)) > 0
+
+    def _fill(self, results: Record, taken: NDArray[np.bool_], zoom: float) -> None:
+        """Each further scene goes behind the earlier ones, with its anchor in the widest gap."""
+        for _ in range(MAX_FILLS):
+            room = cv2.distanceTransform(np.pad(~taken, 1).view(np.uint8), cv2.DIST_L2, 3)
+            _, widest, _, middle = cv2.minMaxLoc(room)
+            if widest < self.size_px / 10:
+                return
+            record = results["draw_record"]()
+            pixels, crop_from_scene = self._cut(record, self._anchor(record)[0], np.array(middle), zoom)
+            cv2.copyTo(pixels, (~taken).view(np.uint8), results["img"])
+            ships = record["instances"]
+            boxes = geometry.transform_boxes(np.array([s["bbox"] for s in ships]).reshape(-1, 6), crop_from_scene)
+            keels = geometry.hull_points(boxes, [-0.8, 0, 0.8], [0, 0, 0]).clip(0, self.size_px - 1).astype(int)
+            hidden = taken[keels[..., 1], keels[..., 0]]
+            shown = ~hidden.all(axis=1)
+            labels, ignored = (np.array([s[key] for s in ships], int) for key in ("bbox_label", "ignore_flag"))
+            results["gt_bboxes"] = DirectedBoxes.cat([results["gt_bboxes"], DirectedBoxes(boxes[shown].astype("f4"))])
+            results["gt_bboxes_labels"] = np.append(results["gt_bboxes_labels"], labels[shown])
+            results["gt_ignore_flags"] = np.append(results["gt_ignore_flags"], ((ignored > 0) | hidden.any(1))[shown])
+            taken |= self._footprint(record, crop_from_scene)
 
 
-def warp(pixels: Pixels, matrix: geometry.Array, side: int) -> Pixels:
+def warp(pixels: Pixels, matrix: Array, side: int) -> Pixels:
     """A square of an image seen through `matrix`, black beyond its edges."""
     footprint = np.linalg.inv(matrix) @ np.array([[0, side, 0, side], [0, 0, side, side], [1, 1, 1, 1]])
     # OpenCV refuses sources over 32,767 px, so it gets only the part that shows.
@@ -80,32 +132,3 @@ def warp(pixels: Pixels, matrix: geometry.Array, side: int) -> Pixels:
     shift = matrix[:2, :2] @ (low + 0.5) + matrix[:2, 2] - 0.5
     part = np.asarray(pixels[low[1] : high[1], low[0] : high[0]])
     return np.asarray(cv2.warpAffine(part, np.column_stack([matrix[:2, :2], shift]), (side, side)), np.uint8)
-
-
-@TRANSFORMS.register_module()
-class SensorJitter(BaseTransform):
-    """Varies exposure, contrast, saturation, white balance and sharpness, as sensors do.
-
-    Args:
-        strength: The largest relative change of exposure, contrast and saturation.
-        grey: Share of crops made panchromatic.
-        blur: Share of crops softened, as if taken at a coarser resolution.
-    """
-
-    def __init__(self, strength: float = 0.4, grey: float = 0.0, blur: float = 0.0) -> None:
-        self.strength, self.grey, self.blur = strength, grey, blur
-
-    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = results["img"]
-        exposure, contrast, saturation = 1 + self.strength * np.random.uniform(-1, 1, 3)
-        gains = exposure * (1 + self.strength / 5 * np.random.uniform(-1, 1, (3, 1)))
-        if np.random.rand() < self.grey:
-            saturation, gains = 0, np.full((3, 1), exposure)
-        colour = saturation * np.eye(3) + (1 - saturation) * np.array([0.114, 0.587, 0.299])
-        imaged = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-        level = imaged.sum() / max(cv2.countNonZero(imaged), 1)
-        matrix = gains * np.column_stack([contrast * colour, np.full(3, (1 - contrast) * level)])
-        if np.random.rand() < self.blur:
-            image = cv2.GaussianBlur(image, (0, 0), np.random.uniform(0.4, 1.0))
-        results["img"] = cv2.copyTo(cv2.transform(image, matrix), imaged)  # nodata stays black
-        return results
