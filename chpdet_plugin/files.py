@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import Any
 
 PACKAGE = Path(__file__).parent
-BUNDLED_ONNX = PACKAGE / "weights" / "nano_hrsc.onnx"
-BUNDLED_CHECKPOINT = PACKAGE / "weights" / "nano_hrsc.pth"
+BUNDLED_NAME = "bundled"  # stands for a packaged model wherever a path is asked for
+BUNDLED_STEMS = {"bundled": "vessels", "bundled:vessels": "vessels", "bundled:hrsc": "nano_hrsc"}
 # A wheel holds the configs inside the package; a checkout, beside it.
 CONFIGS = PACKAGE / "configs" if (PACKAGE / "configs").is_dir() else PACKAGE.parent / "configs"
+
+
+def bundled_file(name: object, suffix: str) -> Path | None:
+    """The packaged file that a name such as "bundled:hrsc" stands for."""
+    stem = BUNDLED_STEMS.get(str(name))
+    return PACKAGE / "weights" / f"{stem}{suffix}" if stem else None
 
 
 @contextmanager

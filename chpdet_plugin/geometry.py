@@ -81,12 +81,19 @@ def angle_between_deg(first: Array, second: Array) -> Array:
     return np.abs((np.degrees(first - second) + 180) % 360 - 180)
 
 
+def areas(boxes: Array) -> Array:
+    return np.abs(boxes[:, 2] * boxes[:, 3])
+
+
+def shared_areas(first: Array, second: Array) -> Array:
+    """What each box shares with the box in the same row."""
+    return shapely.area(shapely.intersection(shapely.polygons(corners(first)), shapely.polygons(corners(second))))
+
+
 def paired_iou(first: Array, second: Array) -> Array:
     """The IoU of each box with the box in the same row."""
-    outlines, others = shapely.polygons(corners(first)), shapely.polygons(corners(second))
-    shared = shapely.area(shapely.intersection(outlines, others))
-    union = shapely.area(outlines) + shapely.area(others) - shared
-    return np.clip(shared / np.maximum(union, 1e-30), 0, 1)
+    shared = shared_areas(first, second)
+    return np.clip(shared / np.maximum(areas(first) + areas(second) - shared, 1e-30), 0, 1)
 
 
 def overlapping_pairs(first: Array, second: Array) -> tuple[Indices, Indices, Array]:
@@ -103,13 +110,36 @@ def iou_matrix(first: Array, second: Array) -> Array:
     return matrix
 
 
+def crowding_pairs(boxes: Array, min_share: float) -> tuple[Indices, Indices, Array]:
+    """Earlier row, later row and shared area of each pair that shares over `min_share` of its smaller box."""
+    outlines = corners(boxes)
+    envelopes = shapely.box(*outlines.min(axis=1).T, *outlines.max(axis=1).T)
+    pairs = shapely.STRtree(envelopes).query(envelopes)
+    first, second = pairs[:, pairs[0] < pairs[1]]
+    needed = min_share * np.minimum(areas(boxes)[first], areas(boxes)[second])
+    # Moored boats mostly just touch. Their overlap along and across the first hull rules those out cheaply.
+    forward = forward_vectors(boxes[first])
+    in_frame = (outlines[second] - boxes[first, None, :2]) @ np.stack([forward, forward[:, ::-1] * (-1, 1)], axis=2)
+    half = boxes[first, 2:4] / 2
+    extents = np.minimum(in_frame.max(axis=1), half) - np.maximum(in_frame.min(axis=1), -half)
+    likely = extents.clip(min=0).prod(axis=1) > needed
+    first, second = first[likely], second[likely]
+    shared = shared_areas(boxes[first], boxes[second])
+    return first[shared > needed[likely]], second[shared > needed[likely]], shared[shared > needed[likely]]
+
+
+def suppressors(boxes: Array, iou_thr: float) -> Indices:
+    """For boxes sorted best first, the row that greedy suppression keeps in each one's place."""
+    first, second, shared = crowding_pairs(boxes, iou_thr)
+    rivals = shared > iou_thr * (areas(boxes)[first] + areas(boxes)[second] - shared)
+    kept = list(range(len(boxes)))
+    for better, worse in sorted(zip(first[rivals].tolist(), second[rivals].tolist(), strict=True)):
+        if kept[better] == better and kept[worse] == worse:
+            kept[worse] = better
+    return np.array(kept, dtype=np.intp)
+
+
 def nms(boxes: Array, scores: Array, iou_thr: float) -> Indices:
     """Rows that survive greedy suppression, best first."""
     order = np.argsort(-scores, kind="stable")
-    rows, columns, ious = overlapping_pairs(boxes[order], boxes[order])
-    rivals = (rows < columns) & (ious > iou_thr)
-    alive = np.ones(len(boxes), dtype=bool)
-    for better, worse in sorted(zip(rows[rivals].tolist(), columns[rivals].tolist(), strict=True)):
-        if alive[better]:
-            alive[worse] = False
-    return order[alive]
+    return order[suppressors(boxes[order], iou_thr) == np.arange(len(order))]

@@ -1,7 +1,7 @@
 """Scored boxes, as arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,44 @@ class Detections:
     boxes: Array  # (N, 6): a box as in `geometry`, then 1 if its bow is known
     scores: Array
     labels: Indices
+    bow_scores: Array  # the chance that the bow is the right end; NaN if the model does not say
 
     @classmethod
-    def of(cls, boxes: ArrayLike = (), scores: ArrayLike = (), labels: ArrayLike = ()) -> "Detections":
+    def of(
+        cls, boxes: ArrayLike = (), scores: ArrayLike = (), labels: ArrayLike = (), bow_scores: ArrayLike | None = None
+    ) -> "Detections":
         """Plain rotated boxes, (N, 5), get an unknown bow."""
         given = np.asarray(boxes, dtype=float)
         padded = np.pad(given, ((0, 0), (0, 6 - given.shape[1]))) if given.size else np.zeros((0, 6))
-        return cls(padded, np.asarray(scores, dtype=float), np.asarray(labels, dtype=np.intp))
+        bow_scores = np.full(len(padded), np.nan) if bow_scores is None else np.asarray(bow_scores, dtype=float)
+        return cls(padded, np.asarray(scores, dtype=float), np.asarray(labels, dtype=np.intp), bow_scores)
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
         parts = [cls.of(), *parts]
-        return cls(*(np.concatenate([getattr(p, name) for p in parts]) for name in ("boxes", "scores", "labels")))
+        return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: Any) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows])
+        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.bow_scores[rows])
+
+    def shifted(self, x: float, y: float) -> "Detections":
+        return replace(self, boxes=self.boxes + (x, y, 0, 0, 0, 0))
 
     def transformed(self, matrix: ArrayLike) -> "Detections":
         return replace(self, boxes=geometry.transform_boxes(self.boxes, matrix))
+
+
+@dataclass(frozen=True)
+class ScoutedDetections(Detections):
+    """A tile's detections, from a network that also sees where vessels too small for it may lie."""
+
+    scout_map: Array  # scores, on a coarser grid over the whole tile
+
+
+def tile_detections(scout_map: ArrayLike = (), **columns: Any) -> Detections:
+    """From a network's outputs, by name."""
+    found = Detections.of(**columns)
+    return ScoutedDetections(**vars(found), scout_map=np.asarray(scout_map)) if np.size(scout_map) else found

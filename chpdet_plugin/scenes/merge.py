@@ -54,7 +54,9 @@ def _join_fragments(parts: Detections, windows: Indices) -> Detections:
             reach = (ends[members] - box[:2]) @ forward
             box[:2] += forward * (reach.max() + reach.min()) / 2
             box[2] = reach.max() - reach.min()
-        joined.append(Detections.of([box], [parts.scores[members].max()], [parts.labels[main]]))
+        joined.append(
+            Detections.of([box], [parts.scores[members].max()], parts.labels[[main]], parts.bow_scores[[main]])
+        )
     return Detections.joined(joined)
 
 

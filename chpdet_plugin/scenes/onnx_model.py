@@ -6,7 +6,7 @@ import numpy as np
 import onnxruntime
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.detections import Detections, tile_detections
 from chpdet_plugin.scenes.model_card import METADATA_KEY, ModelCard
 from chpdet_plugin.scenes.pixels import Pixels
 from chpdet_plugin.scenes.search import Predict
@@ -24,8 +24,12 @@ def load_onnx(path: Path, threads: int) -> tuple[Predict, ModelCard]:
         raise ChpdetError(f"{path}: is not a usable ONNX model ({error}); export it again") from None
     card = ModelCard.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), str(path))
 
-    def predict(pixels: Pixels, min_score: float) -> Detections:
+    names = [output.name for output in session.get_outputs()]
+
+    def predict(pixels: Pixels, min_score: float, network: str | None = None) -> Detections:
         inputs = {"image": np.ascontiguousarray(pixels[None]), "min_score": np.array(min_score, np.float32)}
-        return Detections.of(*session.run(None, inputs))
+        if network:
+            inputs["network"] = np.array(card.networks.index(network), np.int64)
+        return tile_detections(**dict(zip(names, session.run(names, inputs), strict=True)))
 
     return predict, card

@@ -14,6 +14,7 @@ from chpdet_plugin.scenes.pixels import Pixels, as_rgb, fit_stretch
 
 MAX_SIDE_PX = 200_000
 STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size
+HELD_PIXELS = 24 << 20
 SAMPLE_SIDE_PX = 1024  # of the sample that the stretch is fitted to
 
 Size = tuple[int, int]  # width, height
@@ -38,7 +39,7 @@ class Scene(ABC):
     def sample_step(self) -> int:
         return math.ceil(max(self.size) / SAMPLE_SIDE_PX)
 
-    def strips(self, size: Size) -> Iterator[Pixels]:
+    def strips(self, size: Size, from_row: int = 0) -> Iterator[Pixels]:
         """The scene resampled to `size`, in full-width strips. Going downwards, JPEG and PNG decode once."""
         width, height = self._level_for(size)
         step = height / size[1]
@@ -46,11 +47,14 @@ class Scene(ABC):
         count = max(int(STRIP_PIXELS / max(width * step, size[0])), 1)
         rows: Pixels = np.zeros((0, 0, 3), np.uint8)
         end = 0
-        for first in range(0, size[1], count):
+        for first in range(from_row, size[1], count):
             last = min(first + count, size[1])
+            if (width, height) == size:
+                yield self._rows(first, last)
+                continue
             top, bottom = (max(int(first * step) - margin, 0), min(int(last * step) + margin, math.ceil(height)))
             kept = rows[len(rows) - (end - top) :]
-            fresh = self._rows(end, bottom) if bottom > end else rows[:0]
+            fresh = self._rows(max(end, top), bottom) if bottom > end else rows[:0]
             rows, end = np.concatenate([kept, fresh]) if len(kept) else fresh, bottom
             if not rows.max():
                 yield np.zeros((last - first, size[0], 3), np.uint8)
@@ -60,6 +64,33 @@ class Scene(ABC):
 
     def read(self, size: Size | None = None) -> Pixels:
         return np.concatenate(list(self.strips(size or self.size)))
+
+
+class _HeldScene(Scene):
+    def __init__(self, source: Scene, size: Size) -> None:
+        self.name, self.size, self._pixels = source.name, size, source.read(size)
+
+    def _level_for(self, size: Size) -> Size:
+        return self.size
+
+    def _rows(self, top: int, bottom: int) -> Pixels:
+        return self._pixels[top:bottom]
+
+
+class Pyramid:
+    """Keeps the sizes of a scene that fit in memory, so that each is made from the next larger and not the file."""
+
+    def __init__(self, scene: Scene, largest: Size) -> None:
+        self._scene = scene
+        self._held: list[Scene] = []
+        self.source(largest)
+
+    def source(self, size: Size) -> Scene:
+        source = min((held for held in self._held if held.size >= size), key=lambda h: h.size, default=self._scene)
+        if math.prod(size) <= HELD_PIXELS and (source is self._scene or source.size != size):
+            source = _HeldScene(source, size)
+            self._held.append(source)
+        return source
 
 
 def scaled_size(size: Size, scale_x: float, scale_y: float | None = None) -> Size:

@@ -1,27 +1,35 @@
-"""Runs any tile detector over a whole scene. `mim test` and `chpdet detect` both come through here."""
+"""Runs any tile detector over a whole scene. `mim test`, `compare`, `detect` and the API all come through here."""
 
+import math
 import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetWarning
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes import scouting
+from chpdet_plugin.scenes.detections import Detections, ScoutedDetections
 from chpdet_plugin.scenes.length_prior import apply_length_prior
+from chpdet_plugin.scenes.level_merge import WITNESS_SCORE, merge_levels
 from chpdet_plugin.scenes.merge import mend_seams
 from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.scene import Scene, Size
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.scenes.plan import Plan, level_size
+from chpdet_plugin.scenes.scene import Pyramid, Scene, Size
+from chpdet_plugin.scenes.settings import Level, SceneSettings
 from chpdet_plugin.scenes.tiling import TileGrid
 
 Item = TypeVar("Item")
-Predict = Callable[[Pixels, float], Detections]  # a tile, and a score below which boxes are not wanted
+# Takes a tile, a score below which boxes are not wanted and, in a model with several, `network=`.
+Predict = Callable[..., Detections]
 Progress = Callable[[int, int], None]  # tiles done, tiles in all
 
 
@@ -36,42 +44,108 @@ class TileModel:
     directed: Sequence[bool] | None = None  # for each class, whether it was trained with bows
 
 
-def find_candidates(scene: Scene, size: Size, model: TileModel, progress: Progress | None = None) -> Detections:
-    """Detections in the scene resampled to `size`, with seams mended but before the prior and NMS."""
-    grid = TileGrid.over(size, model.settings)
-    tiles = grid.tiles(scene.strips(size), model.settings.size_divisor)
-    parts, places, searched, capped = [], [], 0, 0
-    with closing(_read_ahead(tiles) if len(grid) > 1 else tiles) as stream:
-        for done, (column, row, pixels) in enumerate(stream, start=1):
-            if pixels.max():
-                found = model.predict(pixels, model.settings.score_floor)
-                searched += 1
-                capped += len(found) == model.max_per_tile
-                found = found[(found.scores >= model.settings.score_floor) & _on_imagery(found.boxes, pixels)]
-                found.boxes[:, :2] += grid.columns[column, 0], grid.rows[row, 0]
-                if model.directed:
-                    found.boxes[:, 5] *= np.array(model.directed)[found.labels]
-                parts.append(found)
-                places += [(column, row)] * len(found)
-            if progress:
-                progress(done, len(grid))
-    if capped:
-        message = f"{capped} tile(s) reached the cap of {model.max_per_tile} detections, so ships may be missing"
+def find_ships(scene: Scene, plan: Plan, model: TileModel, progress: Progress | None = None) -> Detections:
+    """In the plan's model pixels, best first."""
+    return select_ships(find_candidates(scene, plan, model, progress), model.classes, model.settings)
+
+
+def find_candidates(scene: Scene, plan: Plan, model: TileModel, progress: Progress | None = None) -> Detections:
+    """Every level's detections in model pixels, with seams mended but before the prior and NMS."""
+    search = _Search(scene, plan, model, progress)
+    # From fine to coarse, each level's pixels can be made from the last one's. Guided ones wait for their scout.
+    unguided = [level for level in reversed(plan.levels) if not level.scout_thr]
+    found = Detections.joined([search.run(level) for level in unguided + [one for one in plan.levels if one.scout_thr]])
+    if search.capped:
+        message = f"{search.capped} tile(s) reached the cap of {model.max_per_tile} detections, so ships may be missing"
         warnings.warn(f"{scene.name}: {message}; raise the config's test_cfg.max_per_img", ChpdetWarning, stacklevel=2)
-    if not searched:
+    if not search.searched:
         warnings.warn(f"{scene.name}: is all black or nodata, so nothing was searched", ChpdetWarning, stacklevel=2)
-    return mend_seams(Detections.joined(parts), np.array(places, dtype=np.intp), grid)
+    if model.directed:
+        found.boxes[:, 5] *= np.array(model.directed)[found.labels]
+    return found[found.boxes[:, 2] <= plan.max_length_px]
 
 
 def select_ships(candidates: Detections, classes: Sequence[str], settings: SceneSettings) -> Detections:
     """The length prior, then NMS across classes, so that a class of the right length can overtake."""
     found = apply_length_prior(candidates, classes, settings)
-    found = found[found.scores >= settings.score_floor]
-    return found[geometry.nms(found.boxes, found.scores, settings.nms_iou)]
+    if settings.levels:
+        found = merge_levels(found, settings)
+    else:
+        found = found[geometry.nms(found.boxes, found.scores, settings.nms_iou)]
+    return found[found.scores >= settings.score_floor]
 
 
 def resize_matrix(source: Size, target: Size) -> Array:
     return np.diag([target[0] / source[0], target[1] / source[1], 1])
+
+
+class _Search:
+    """What the levels of one scene share."""
+
+    def __init__(self, scene: Scene, plan: Plan, model: TileModel, progress: Progress | None) -> None:
+        self.plan, self.model, self.progress, settings = plan, model, progress, model.settings
+        self.pyramid = Pyramid(scene, plan.size) if len(plan.levels) > 1 else None
+        self.scene = scene
+        self.floor = min(settings.score_floor, WITNESS_SCORE) if settings.levels else settings.score_floor
+        self.grids = {level: TileGrid.over(level_size(plan, level), _tiling(settings, level)) for level in plan.levels}
+        self.guides = {coarser: finer for coarser, finer in pairwise(plan.levels) if finer.scout_thr}
+        self.scouted: dict[Level, list[Array]] = {}  # for a guided level, points in its own pixels
+        self.done = self.searched = self.capped = 0
+
+    def run(self, level: Level) -> Detections:
+        size, grid = level_size(self.plan, level), self.grids[level]
+        predict = partial(self.model.predict, network=level.network) if level.network else self.model.predict
+        marked = scouting.marked_cells(np.concatenate(self.scouted[level]), size) if level in self.scouted else None
+        wanted = np.ones((len(grid.rows), len(grid.columns)), bool)
+        if marked is not None:
+            wanted[:] = [[scouting.cells_under(marked, y, x).any() for x in grid.columns] for y in grid.rows]
+        source = self.pyramid.source(size) if self.pyramid else self.scene
+        tiles = grid.tiles(partial(source.strips, size), self.model.settings.size_divisor, wanted)
+        parts, places = [], []
+        with closing(_read_ahead(tiles) if wanted.sum() > 1 else tiles) as stream:
+            for column, row, pixels in stream:
+                if pixels.max():
+                    spans = grid.rows[row], grid.columns[column]
+                    origin = np.array([spans[1][0], spans[0][0]])
+                    if marked is None:
+                        found = self._in_tile(predict, pixels, level, origin)
+                    else:
+                        found = self._in_windows(predict, pixels, level, origin, scouting.cells_under(marked, *spans))
+                    parts.append(found)
+                    places += [(column, row)] * len(found)
+                self._advance(1)
+        self._advance(int((~wanted).sum()))
+        found = mend_seams(Detections.joined(parts), np.array(places, dtype=np.intp), grid)
+        found = found[(level.lengths_px[0] <= found.boxes[:, 2]) & (found.boxes[:, 2] < level.lengths_px[1])]
+        return found if size == self.plan.size else found.transformed(resize_matrix(size, self.plan.size))
+
+    def _in_tile(self, predict: Predict, pixels: Pixels, level: Level, origin: Array) -> Detections:
+        found = predict(pixels, self.floor)
+        self.searched += 1
+        self.capped += len(found) == self.model.max_per_tile
+        if isinstance(found, ScoutedDetections) and (finer := self.guides.get(level)):
+            points = scouting.scouted_points(found.scout_map, pixels.shape[1], finer.scout_thr or 0)
+            self.scouted.setdefault(finer, []).append((points + origin) * (finer.scale / level.scale))
+        return found[(found.scores >= self.floor) & _on_imagery(found.boxes, pixels)].shifted(*origin)
+
+    def _in_windows(
+        self, predict: Predict, pixels: Pixels, level: Level, origin: Array, marked: NDArray[np.bool_]
+    ) -> Detections:
+        parts = []
+        for (left, top, right, bottom), own in scouting.windows(marked):
+            found = self._in_tile(predict, pixels[top:bottom, left:right], level, origin + (left, top))
+            parts.append(found[scouting.are_marked(found.boxes[:, :2] - origin, marked, own)])
+        return Detections.joined(parts)
+
+    def _advance(self, tiles: int) -> None:
+        self.done += tiles
+        if self.progress:
+            self.progress(self.done, sum(map(len, self.grids.values())))
+
+
+def _tiling(settings: SceneSettings, level: Level) -> SceneSettings:
+    """Tiles need overlap by little more than the level's longest ship."""
+    return replace(settings, overlap_px=min(settings.overlap_px, math.ceil(1.25 * level.lengths_px[1])))
 
 
 def _on_imagery(boxes: Array, pixels: Pixels) -> np.ndarray:

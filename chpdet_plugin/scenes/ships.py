@@ -1,6 +1,6 @@
 """A ship as users get it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -9,6 +9,7 @@ from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.scenes.detections import Detections
 from chpdet_plugin.scenes.georeference import Georeference
+from chpdet_plugin.scenes.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -33,12 +34,21 @@ class Ship:
     lat: float | None = None
     true_heading_deg: float | None = None  # clockwise from true north
     outline_lonlat: list[list[float]] | None = None  # four corners, the front edge first
+    bow_score: float | None = None  # the chance that the bow is the right end
 
     @property
     def box(self) -> tuple[float, ...]:
         """`(cx, cy, length, beam, angle, bow_known)`, as in `geometry`."""
         angle = float(np.radians(self.heading_deg - 90))
         return self.cx_px, self.cy_px, self.length_px, self.beam_px, angle, float(self.bow_x_px is not None)
+
+
+class Ships(list[Ship]):
+    """A scene's ships, and the shortest vessel that could have been found in it."""
+
+    def __init__(self, ships: Iterable[Ship], plan: Plan) -> None:
+        super().__init__(ships)
+        self.gsd_m, self.min_length_px, self.min_length_m = plan.gsd_m, plan.min_length_px, plan.min_length_m
 
 
 COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lonlat"]
@@ -62,6 +72,7 @@ def describe_ships(
     columns = dict(zip(("cx_px", "cy_px", "length_px", "beam_px"), boxes.round(2).T, strict=False))
     columns.update(label=np.array(classes, dtype=object)[found.labels], score=found.scores.round(4))
     columns.update(bow_x_px=bows[:, 0], bow_y_px=bows[:, 1], heading_deg=heading(geometry.compass_deg(boxes[:, 4])))
+    columns.update(bow_score=np.where(has_bow & ~np.isnan(found.bow_scores), found.bow_scores.round(3), np.array(None)))
     if georeference and len(found):
         ground = georeference.locate(found.boxes, pixels_from_model)
         columns.update(lon=ground.centres[:, 0].round(7), lat=ground.centres[:, 1].round(7))

@@ -1,15 +1,19 @@
 """Cuts a scene into overlapping tiles, holding one row of them at a time."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from chpdet_plugin.geometry import Indices
 from chpdet_plugin.scenes.pixels import Pixels
 from chpdet_plugin.scenes.scene import Size
 from chpdet_plugin.scenes.settings import SceneSettings
+
+ReadRows = Callable[[int], Iterator[Pixels]]  # full-width strips, from a given row downwards
+Tile = tuple[int, int, Pixels]  # column, row and pixels
 
 
 def spans(length: int, settings: SceneSettings) -> Indices:
@@ -36,16 +40,20 @@ class TileGrid:
     def __len__(self) -> int:
         return len(self.columns) * len(self.rows)
 
-    def tiles(self, strips: Iterator[Pixels], divisor: int) -> Generator[tuple[int, int, Pixels], None, None]:
-        """Column, row and pixels of each tile, padded with black to a multiple of `divisor`."""
+    def tiles(self, read: ReadRows, divisor: int, wanted: NDArray[np.bool_]) -> Generator[Tile, None, None]:
+        """Those that are true in the (rows, columns) grid `wanted`, padded with black to a multiple of `divisor`."""
         held: list[tuple[int, Pixels]] = []  # strips, each with the row it starts at
         end = 0
-        for row, (top, bottom) in enumerate(self.rows):
+        for row in np.flatnonzero(wanted.any(axis=1)):
+            top, bottom = self.rows[row]
             held = [(start, strip) for start, strip in held if start + len(strip) > top]
+            if not held:  # at the start, or after rows that were not wanted
+                strips, end = read(top), top
             while end < bottom:
                 held.append((end, next(strips)))
                 end += len(held[-1][1])
-            for column, (left, right) in enumerate(self.columns):
+            for column in np.flatnonzero(wanted[row]):
+                left, right = self.columns[column]
                 parts = [strip[max(top - start, 0) : max(bottom - start, 0), left:right] for start, strip in held]
                 padding = ((0, (top - bottom) % divisor), (0, (left - right) % divisor), (0, 0))
                 yield column, row, np.pad(np.concatenate(parts), padding)

@@ -1,0 +1,58 @@
+"""Joins the levels' detections, so that a ship appears once and a lifeboat or a hatch is not another."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from chpdet_plugin import geometry
+from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.scenes.settings import SceneSettings
+
+WITNESS_SCORE = 0.4  # a weaker box has no say on others, so any threshold from here up gives the same ships
+SAME_SHIP_IOU = 0.5
+INSIDE_SHARE = 0.6  # of the smaller box
+DECK_AREA_RATIO = 4  # a box this much larger than one inside it is no rival outline, but carries it
+
+
+def merge_levels(candidates: Detections, settings: SceneSettings) -> Detections:
+    """Best first."""
+    ranked = candidates[np.argsort(-candidates.scores, kind="stable")]
+    kept_for = geometry.suppressors(ranked.boxes, settings.nms_iou)
+    ships = _fused(ranked, kept_for)[kept_for == np.arange(len(ranked))]
+    return ships[~_is_part_of_another(ships, settings.score_thr)]
+
+
+def _fused(ranked: Detections, kept_for: geometry.Indices) -> Detections:
+    """Each kept box as the mean of all that outline the same ship, with their votes on its bow."""
+    rows = np.flatnonzero((kept_for != np.arange(len(ranked))) & (ranked.scores >= WITNESS_SCORE))
+    rows = rows[geometry.paired_iou(ranked.boxes[rows], ranked.boxes[kept_for[rows]]) > SAME_SHIP_IOU]
+    turns = ranked.boxes[rows, 4] - ranked.boxes[kept_for[rows], 4]
+    parallel = np.abs(np.cos(turns)) > 0.9  # a stubby hull can be outlined crosswise
+    rows, turns = rows[parallel], turns[parallel]
+    owners, weights = kept_for[rows], ranked.scores.clip(min=1e-6) ** 2
+    totals = weights + np.bincount(owners, weights[rows], len(ranked))
+
+    boxes = ranked.boxes.copy()
+    steps = np.column_stack([boxes[rows, :4] - boxes[owners, :4], np.arctan(np.tan(turns))])
+    np.add.at(boxes[:, :5], owners, steps * (weights[rows] / totals[owners])[:, None])
+
+    chances = ranked.bow_scores.clip(max=1 - 1e-6)
+    logits = np.log(chances / (1 - chances))
+    votes = weights * logits + np.bincount(owners, (weights * logits)[rows] * np.sign(np.cos(turns)), len(ranked))
+    boxes[:, 4] += np.pi * (votes < 0)
+    return replace(ranked, boxes=boxes, bow_scores=1 / (1 + np.exp(-np.abs(votes) / totals)))
+
+
+def _is_part_of_another(ships: Detections, sure_score: float) -> np.ndarray:
+    """Of two boxes, one inside the other, the worse goes, unless it is a sure ship with the other on its deck."""
+    better, worse, _ = geometry.crowding_pairs(ships.boxes, INSIDE_SHARE)
+    areas = geometry.areas(ships.boxes)
+    carries = areas[worse] > DECK_AREA_RATIO * areas[better]
+    # A hull has a lifeboat or two that look like boats. A "hull" made of them is a pontoon in a marina.
+    covered = np.bincount(worse[carries], areas[better[carries]], len(ships)) / areas.clip(min=1e-9)
+    is_deck = carries & (ships.scores[worse] >= max(sure_score, WITNESS_SCORE)) & (covered[worse] < 0.2)
+    losers, winners = np.where(is_deck, better, worse), np.where(is_deck, worse, better)
+    dropped = np.zeros(len(ships), bool)
+    for row in np.argsort(winners, kind="stable"):
+        dropped[losers[row]] |= not dropped[winners[row]]
+    return dropped
