@@ -20,6 +20,7 @@ class SceneResult:
     truth: Detections
     ignored: Detections
     predicted: Detections
+    unlabelled_below_px: float = 0  # a shorter ship may lack its label
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,17 @@ class Matches:
     iou: Array
     truth: Indices  # unique within the scene; -1 for an ignored label
     heading_error_deg: Array  # NaN unless both bows are known
+    bow_score: Array
+    may_be_unlabelled: NDArray[np.bool_]
 
     def outcomes(self, iou_thr: float) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-        """True and false positives. A match with an ignored label is neither."""
+        """True and false positives. A match with an ignored label is neither, nor is a ship too short to have one."""
         close = self.iou >= iou_thr
         claims = np.flatnonzero(close & (self.truth >= 0))
         _, firsts = np.unique(self.scene[claims] << 32 | self.truth[claims], return_index=True)
         hit = np.zeros(len(close), dtype=bool)
         hit[claims[firsts]] = True
-        return hit, ~hit & ~(close & (self.truth < 0))
+        return hit, ~hit & ~(close & (self.truth < 0)) & ~(self.may_be_unlabelled & (self.iou < min(iou_thr, 0.5)))
 
 
 def match(results: Sequence[SceneResult]) -> Matches:
@@ -64,4 +67,6 @@ def _match_scene(index: int, result: SceneResult) -> Matches:
     iou[rows], truth[rows] = ious[best], np.where(columns < len(result.truth), columns, -1)
     ours, theirs = predicted.boxes[rows], labelled.boxes[columns]
     error[rows] = np.where(ours[:, 5] * theirs[:, 5], geometry.angle_between_deg(ours[:, 4], theirs[:, 4]), np.nan)
-    return Matches(np.full(count, index), np.arange(count), predicted.labels, predicted.scores, iou, truth, error)
+    is_short = predicted.boxes[:, 2] < result.unlabelled_below_px
+    place = np.full(count, index), np.arange(count)
+    return Matches(*place, predicted.labels, predicted.scores, iou, truth, error, predicted.bow_scores, is_short)

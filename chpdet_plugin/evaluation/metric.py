@@ -10,9 +10,11 @@ from mmengine.logging import print_log
 from mmrotate.registry import METRICS
 
 from chpdet_plugin.evaluation.matching import SceneResult
-from chpdet_plugin.evaluation.report import class_table
+from chpdet_plugin.evaluation.report import class_table, markdown_table
 from chpdet_plugin.evaluation.scores import Scores, simplified
 from chpdet_plugin.scenes.detections import Detections
+
+SHOWN_APART = ("mAP30_voc12", "mAP50_voc12", "mAP75_voc12", "bow_accuracy", "false_alarms")
 
 
 def as_detections(instances: Any) -> Detections:
@@ -20,18 +22,21 @@ def as_detections(instances: Any) -> Detections:
     if not instances:
         return Detections.of()
     labels = instances["labels"].cpu().numpy()
-    scores = instances["scores"].double().cpu() if "scores" in instances else np.ones(len(labels))
-    return Detections.of(get_box_tensor(instances["bboxes"]).double().cpu(), scores, labels)
+    scores = instances["scores"].cpu().double() if "scores" in instances else np.ones(len(labels))
+    bow_scores = instances["bow_scores"].cpu().double() if "bow_scores" in instances else None
+    return Detections.of(get_box_tensor(instances["bboxes"]).cpu().double(), scores, labels, bow_scores)
 
 
 def scene_result(sample: Any) -> SceneResult:
     """From a `DetDataSample` or its dict."""
-    return SceneResult(*(as_detections(sample.get(f"{key}_instances")) for key in ("gt", "ignored", "pred")))
+    truth, ignored, predicted = (as_detections(sample.get(f"{key}_instances")) for key in ("gt", "ignored", "pred"))
+    return SceneResult(truth, ignored, predicted, sample.get("unlabelled_below_px", 0))
 
 
 @METRICS.register_module()
 class BowAccuracyMetric(BaseMetric):
-    """VOC07 and VOC12 mAP on polygon IoU, and how often the bow is right, in per cent.
+    """VOC07 and VOC12 mAP on polygon IoU, and how often the bow is right, in per cent. Several datasets are
+    also scored apart.
 
     Args:
         merge_classes: Score as if there were one class.
@@ -45,10 +50,23 @@ class BowAccuracyMetric(BaseMetric):
         self.merge_classes, self.zero_angles = merge_classes, zero_angles
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
-        self.results += [simplified(scene_result(s), self.merge_classes, self.zero_angles) for s in data_samples]
+        for sample in data_samples:
+            result = simplified(scene_result(sample), self.merge_classes, self.zero_angles)
+            self.results.append((sample.get("dataset_name"), sample.get("score_thr", 0), result))
 
-    def compute_metrics(self, results: list[SceneResult]) -> dict[str, float]:
+    def compute_metrics(self, results: list[tuple[str | None, float, SceneResult]]) -> dict[str, float]:
         classes = ["all"] if self.merge_classes else self.dataset_meta["classes"]
-        scores = Scores(results, len(classes))
+        names, thresholds, scenes = zip(*results, strict=True)
+        scores = Scores(scenes, len(classes))
         print_log(f"\n{class_table(scores, classes)}", "current")
-        return scores.summary()
+        figures, rows = scores.summary(), []
+        for name in dict.fromkeys(names) if len(set(names)) > 1 else ():
+            own = Scores([scene for owner, _, scene in results if owner == name], len(classes))
+            apart = (own.summary() if own.truth_counts.any() else {}) | {
+                "false_alarms": own.false_alarms(thresholds[0])
+            }
+            figures |= {f"{name}/{key}": value for key, value in apart.items()}
+            rows.append([name, *(apart.get(key, np.nan) for key in SHOWN_APART)])
+        if rows:
+            print_log(f"\n{markdown_table(['dataset', *SHOWN_APART], rows)}", "current")
+        return figures

@@ -14,6 +14,7 @@ from chpdet_plugin.scenes.detections import Detections
 
 RULES = {"voc07": "11points", "voc12": "area"}
 REPORTED_IOUS = (50, 60, 70, 75, 80)
+SURE_BOW_SCORE = 0.9
 AVERAGED_IOUS = tuple(range(50, 100, 5))
 
 
@@ -27,7 +28,7 @@ def simplified(result: SceneResult, merge_classes: bool, zero_angles: bool) -> S
             found = replace(found, boxes=geometry.along_longer_side(found.boxes) * (1, 1, 1, 1, 0, 0))
         return found
 
-    return SceneResult(simplify(result.truth), simplify(result.ignored), simplify(result.predicted))
+    return replace(result, **{part: simplify(getattr(result, part)) for part in ("truth", "ignored", "predicted")})
 
 
 class Scores:
@@ -72,15 +73,23 @@ class Scores:
         errors = self.heading_errors(label, weights)
         return 100 * float(np.mean(errors <= BOW_TOLERANCE_DEG)) if len(errors) else np.nan
 
+    def false_alarms(self, score_thr: float) -> int:
+        return int((self.outcomes(50)[1] & (self.matches.score >= score_thr)).sum())
+
     def summary(self) -> dict[str, float]:
         """Bow figures are absent, not zero, when no heading can be judged."""
         figures: dict[str, float] = {}
         for rule, suffix in (("voc07", ""), ("voc12", "_voc12")):
             maps = {iou: self.mean_ap(iou, rule) for iou in AVERAGED_IOUS}
+            figures[f"mAP30{suffix}"] = self.mean_ap(30, rule)  # for sensors on which a beam is a few pixels
             figures |= {f"mAP{iou}{suffix}": maps[iou] for iou in REPORTED_IOUS}
             figures[f"mAP50_95{suffix}"] = float(np.mean(list(maps.values())))
         if len(errors := self.heading_errors()):
             figures["bow_accuracy"] = self.bow_accuracy()
             figures["median_heading_error_deg"] = float(np.median(errors))
             figures["reversed_share"] = 100 * float(np.mean(errors > 90))
+            judged = self.outcomes(50)[0] & np.isfinite(self.matches.heading_error_deg)
+            if (sure := self.matches.bow_score[judged] > SURE_BOW_SCORE).any():
+                figures["sure_bow_share"] = 100 * float(sure.mean())
+                figures["sure_bow_reversed_share"] = 100 * float(np.mean(errors[sure] > 90))
         return figures
