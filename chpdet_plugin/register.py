@@ -1,12 +1,23 @@
 """Importing this registers everything: `custom_imports = dict(imports=["chpdet_plugin.register"])`."""
 
-from chpdet_plugin.datasets import boxes, custom, fgsd, hrsc, sampler, transforms, ucas_aod
+from chpdet_plugin.datasets import boxes, custom, fgsd, hrsc, jitter, sampler, transforms, ucas_aod
 from chpdet_plugin.engine import loops, muon, runner, visualization
 from chpdet_plugin.evaluation import metric
-from chpdet_plugin.models import assigner, backbone, detector, head, necks, oim, refiner
+from chpdet_plugin.models import (
+    assigner,
+    backbone,
+    detector,
+    head,
+    multi_level,
+    necks,
+    oim,
+    plain_backbone,
+    refiner,
+    scout,
+)
 
 REGISTERED_MODULES = (
-    *(boxes, custom, fgsd, hrsc, sampler, transforms, ucas_aod),
+    *(boxes, custom, fgsd, hrsc, jitter, sampler, transforms, ucas_aod),
     *(loops, muon, runner, visualization, metric),
-    *(assigner, backbone, detector, head, necks, oim, refiner),
+    *(assigner, backbone, detector, head, multi_level, necks, oim, plain_backbone, refiner, scout),
 )

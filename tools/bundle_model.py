@@ -1,28 +1,33 @@
-"""Bundles the mean of one run's checkpoints as the package's model: bundle_model.py CONFIG CHECKPOINT..."""
+"""Makes the package's default model: bundle_model.py CONFIG CHECKPOINT...
+
+Give one checkpoint of the config, or one of each of its networks, trained apart.
+"""
 
 import sys
 
 import torch
+from mmrotate.registry import MODELS
 
 from chpdet_plugin.commands.export import export
-from chpdet_plugin.engine.checkpoint import FORMAT_VERSION, plain, read_checkpoint
+from chpdet_plugin.engine.checkpoint import FORMAT_VERSION, plain
 from chpdet_plugin.engine.config import load_config
-from chpdet_plugin.files import BUNDLED_CHECKPOINT, BUNDLED_ONNX
+from chpdet_plugin.engine.fitting import read_for_model
+from chpdet_plugin.files import BUNDLED_NAME, bundled_file
 
 
 def main(config: str, *checkpoints: str) -> None:
-    cfg, runs = load_config(config), [read_checkpoint(path) for path in checkpoints]
-    trained = runs[-1]
-    for name, value in trained["state_dict"].items():
-        if value.is_floating_point():
-            value.copy_(torch.stack([run["state_dict"][name] for run in runs]).mean(0))
-    # Half precision keeps the two files under 25 MB. Norm statistics need their range, and are small.
-    weights = {name: value.half() if value.dim() > 1 else value for name, value in trained["state_dict"].items()}
+    cfg = load_config(config)
+    model = MODELS.build(cfg.model)
+    runs = [read_for_model(path, model) for path in checkpoints]
+    model.load_state_dict({name: value for run in runs for name, value in run["state_dict"].items()})
+    # Half precision halves the package. Norm statistics need their range, and are small.
+    weights = {name: value.half() if value.dim() > 1 else value for name, value in model.state_dict().items()}
     # The run's own config text is left out: it holds the paths of the machine that trained it.
-    meta = {key: trained["meta"][key] for key in ("dataset_meta", "epoch", "iter", "seed")}
+    meta = {key: runs[0]["meta"][key] for key in ("dataset_meta", "epoch", "iter", "seed")}
     meta["chpdet"] = plain(dict(format_version=FORMAT_VERSION, model=cfg.model, scene=cfg.scene))
-    torch.save(dict(meta=meta, state_dict=weights), BUNDLED_CHECKPOINT)
-    export(config, str(BUNDLED_CHECKPOINT), BUNDLED_ONNX)
+    checkpoint = bundled_file(BUNDLED_NAME, ".pth")
+    torch.save(dict(meta=meta, state_dict=weights), checkpoint)
+    export(config, str(checkpoint), checkpoint.with_suffix(".onnx"), half=True)
 
 
 if __name__ == "__main__":

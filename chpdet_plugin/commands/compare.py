@@ -10,6 +10,7 @@ import torch
 from mmengine.device import get_device
 
 from chpdet_plugin import drawing
+from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.preflight import values_named
 from chpdet_plugin.engine.runs import Run, find_runs, median_latency_ms
@@ -64,7 +65,8 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     plots.plot_heading_errors(out / "heading_errors.png", all_scores)
     _draw_scenes(rows, out / "scenes.jpg")
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
-    remarks = [f"Scored on split {first.dataset.split!r}{diagnostics}."] + [
+    splits = " and ".join(sorted({repr(leaf.split) for leaf in leaf_datasets(first.dataset)}))
+    remarks = [f"Scored on split {splits}{diagnostics}."] + [
         f"**The config of {name} trains on {count} of these images, which flatters it.**"
         for name, run in runs.items()
         if (count := run.images_trained_on())

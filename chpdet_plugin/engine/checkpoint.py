@@ -13,12 +13,12 @@ import torch
 from mmengine.hooks import Hook
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.files import BUNDLED_CHECKPOINT
+from chpdet_plugin.files import bundled_file
 from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.models.detector import with_current_names
 from chpdet_plugin.scenes.settings import SceneSettings
 
-FORMAT_VERSION = 1
-BUNDLED_NAME = "bundled"  # stands for the packaged checkpoint wherever a path is asked for
+FORMAT_VERSION = 2
 
 
 def plain(value: Any) -> Any:
@@ -43,6 +43,7 @@ class PlainCheckpointHook(Hook):
         checkpoint["meta"]["chpdet"] = dict(
             format_version=FORMAT_VERSION, model=runner.cfg.model, scene=runner.cfg.get("scene", {})
         )
+        checkpoint["meta"]["dataset_meta"] = checkpoint["meta"].get("dataset_meta", {}) | dict(directed=runner.directed)
         hub = checkpoint["message_hub"]
         hub["log_scalars"] = {}  # pickled loss histories, which only smooth the first lines of the log
         hub["resumed_keys"] = dict.fromkeys(hub["runtime_info"], True)
@@ -62,7 +63,7 @@ def latest_checkpoint(work_dir: str | Path) -> str | None:
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """A checkpoint on the CPU, with `state_dict` and `meta` always present."""
-    file = BUNDLED_CHECKPOINT if str(path) == BUNDLED_NAME else Path(path).expanduser()
+    file = bundled_file(path, ".pth") or Path(path).expanduser()
     if not file.is_file():
         raise ChpdetError(f"{path}: no such checkpoint; give the path of a local .pth file")
     try:
@@ -82,6 +83,8 @@ def read_checkpoint(path: str | Path) -> dict[str, Any]:
     meta.pop("config", None)  # MMEngine would execute this text on resuming
     if meta.get("chpdet", {}).get("format_version", 0) > FORMAT_VERSION:
         raise ChpdetError(f"{path}: was written by a newer chpdet_plugin; upgrade to open it")
+    for key in checkpoint.keys() & {"state_dict", "ema_state_dict"}:
+        checkpoint[key] = with_current_names(checkpoint[key])
     return checkpoint
 
 
@@ -96,9 +99,9 @@ def directed_classes(checkpoint: dict[str, Any]) -> list[bool] | None:
 
 def warn_of_another_scale(checkpoint: dict[str, Any], path: str | Path, settings: SceneSettings) -> None:
     """Testing at another scale can be meant, but is more often the wrong one of two like configs."""
-    if "chpdet" not in checkpoint["meta"]:
+    trained = SceneSettings.from_dict(checkpoint["meta"].get("chpdet", {}).get("scene"))
+    if "chpdet" not in checkpoint["meta"] or trained.levels:
         return
-    trained = SceneSettings.from_dict(checkpoint["meta"]["chpdet"]["scene"])
     suited = trained.scale * (settings.gsd_m / trained.gsd_m if settings.gsd_m and trained.gsd_m else 1)
     if not math.isclose(settings.scale, suited, rel_tol=0.01):
         message = f"{path}: was trained for scene.scale={suited:g}, but the config has {settings.scale:g}"

@@ -1,6 +1,7 @@
 """Validation and testing on whole scenes, around any MMRotate detector."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,28 @@ from mmengine.structures import InstanceData
 from mmrotate.registry import LOOPS
 
 from chpdet_plugin.evaluation.metric import as_detections
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.models.multi_level import networks_of
+from chpdet_plugin.scenes.detections import Detections, tile_detections
 from chpdet_plugin.scenes.pixels import Pixels
+from chpdet_plugin.scenes.plan import Plan, plan_search
 from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.search import TileModel, find_candidates, resize_matrix, select_ships
+from chpdet_plugin.scenes.search import TileModel, find_ships, resize_matrix
 from chpdet_plugin.scenes.settings import SceneSettings
 
 
-def tile_batch(pixels: Pixels, min_score: float = 0) -> dict[str, Any]:
+def tile_batch(pixels: Pixels, min_score: float = 0, network: str | None = None) -> dict[str, Any]:
     """One RGB tile as the BGR batch that a detector's `test_step` takes."""
     shape = pixels.shape[:2]
     sample = DetDataSample(
-        metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), min_score=min_score)
+        metainfo=dict(img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), min_score=min_score, network=network)
     )
     return dict(inputs=[torch.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)[::-1]))], data_samples=[sample])
+
+
+def max_per_tile(detector: Any) -> Any:
+    """The highest cap among the model's networks, or None."""
+    settings = [getattr(network, "test_cfg", None) or {} for network in networks_of(detector).values()]
+    return max(test_cfg.get("rcnn", test_cfg).get("max_per_img", 0) for test_cfg in settings) or None
 
 
 def tile_model(
@@ -34,11 +43,20 @@ def tile_model(
     detector = detector.module if is_model_wrapper(detector) else detector
 
     @torch.no_grad()
-    def predict(pixels: Pixels, min_score: float) -> Detections:
-        return as_detections(detector.test_step(tile_batch(pixels, min_score))[0].pred_instances)
+    def predict(pixels: Pixels, min_score: float, network: str | None = None) -> Detections:
+        sample = detector.test_step(tile_batch(pixels, min_score, network))[0]
+        scout_map = sample.scout_map.cpu().numpy() if "scout_map" in sample else ()
+        return tile_detections(scout_map, **vars(as_detections(sample.pred_instances)))
 
-    test_cfg = getattr(detector, "test_cfg", None) or {}
-    return TileModel(predict, classes, settings, test_cfg.get("rcnn", test_cfg).get("max_per_img"), directed)
+    return TileModel(predict, classes, settings, max_per_tile(detector), directed)
+
+
+@contextmanager
+def planned_scene(sample: Any, settings: SceneSettings) -> Iterator[tuple[RasterScene, Plan]]:
+    """A test image, open. For a model of one resolution the config speaks for its scale, not the file."""
+    with RasterScene(sample.img_path, georeferenced=bool(settings.levels)) as scene:
+        gsd_m = sample.get("gsd_m") if settings.levels or settings.gsd_m else None
+        yield scene, plan_search(scene, settings, gsd_m)
 
 
 class _SceneLoop:
@@ -60,14 +78,14 @@ class _SceneLoop:
         model = tile_model(self.runner.model, self.classes, self.settings, getattr(self.runner, "directed", None))
         samples = data_batch["data_samples"]
         for sample in samples:
-            with RasterScene(sample.img_path) as scene, autocast(enabled=self.fp16):
-                size = scene.scaled_size(self.settings.scale)
-                ships = select_ships(find_candidates(scene, size, model), self.classes, self.settings)
-            ships = ships.transformed(resize_matrix(size, scene.size))
+            with planned_scene(sample, self.settings) as (scene, plan), autocast(enabled=self.fp16):
+                ships = find_ships(scene, plan, model).transformed(resize_matrix(plan.size, scene.size))
+            sample.set_metainfo(dict(score_thr=self.settings.score_thr))
             sample.pred_instances = InstanceData(
                 bboxes=torch.tensor(ships.boxes).float(),
                 scores=torch.tensor(ships.scores).float(),
                 labels=torch.tensor(ships.labels),
+                bow_scores=torch.tensor(ships.bow_scores).float(),
             )
         self.evaluator.process(data_samples=samples, data_batch=data_batch)
         self.runner.call_hook(f"after_{self.stage}_iter", batch_idx=idx, data_batch=data_batch, outputs=samples)

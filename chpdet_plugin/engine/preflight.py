@@ -12,8 +12,9 @@ from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.checks import resolution_fault
 from chpdet_plugin.datasets.transforms import SceneCrop
+from chpdet_plugin.datasets.wrappers import leaf_datasets, records_of
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.scenes.settings import Level, SceneSettings
 
 _VARIABLES = {
     "train_split": "train_dataloader.dataset.split",
@@ -74,11 +75,19 @@ def _as_in_file(cfg: Config) -> Config:
         return Config.fromfile(cfg.filename) if getattr(cfg, "filename", None) else cfg
 
 
+def require_known_networks(settings: SceneSettings, model_cfg: Any) -> None:
+    known = list(model_cfg.get("networks") or [None])
+    if not {level.network for level in settings.levels or [Level()]} <= set(known):
+        raise ChpdetError(f"each of scene.levels must have a `network` among the model's: {known}")
+
+
 def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
-    if isinstance(dataset, ShipDataset):
-        records = map(dataset.get_data_info, range(len(dataset)))
-        if faults := config_faults(cfg, dataset, records, training):
-            raise ChpdetError("\n".join(faults))
+    require_known_networks(SceneSettings.from_dict(cfg.get("scene")), cfg.model)
+    ours = [leaf for leaf in leaf_datasets(dataset) if isinstance(leaf, ShipDataset)]
+    if faults := [fault for leaf in ours for fault in config_faults(cfg, leaf, records_of(leaf), training)]:
+        raise ChpdetError("\n".join(dict.fromkeys(faults)))
+    if training and ours and not any(ship for leaf in ours for one in records_of(leaf) for ship in one["instances"]):
+        raise ChpdetError("no training dataset has a labelled object; add one that has")
 
 
 def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], training: bool) -> list[str]:
@@ -90,13 +99,22 @@ def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], 
     ]
     if settings.length_tolerance and settings.class_lengths_m.keys().isdisjoint(classes):
         faults.append("scene.class_lengths_m names none of the classes; add them or set scene.length_tolerance=None")
-    if fault := resolution_fault(records, classes, settings):
+    if fault := resolution_fault(records, classes, settings, dataset.gsd_m):
         faults.append(fault)
-    faults += [
-        f"SceneCrop trains at scale={crop.scale:g}, but testing uses scene.scale={settings.scale:g}; make them agree"
-        for crop in scene_crops(dataset)
-        if training and abs(crop.scale / settings.scale - 1) > 0.01
-    ]
+    if training and dataset.network not in (networks := list(cfg.model.get("networks") or [None])):
+        faults.append(f"dataset {dataset.name} has network={dataset.network!r}; choose from the model's: {networks}")
+    # With levels, a model learns every scale that its crops show.
+    for crop in scene_crops(dataset) if training and not settings.levels else ():
+        if abs(crop.scale / settings.scale - 1) > 0.01:
+            faults.append(
+                f"SceneCrop trains at scale={crop.scale:g}, but testing uses scene.scale={settings.scale:g}; "
+                "make them agree"
+            )
+        elif dataset.gsd_m and settings.gsd_m and settings.gsd_m not in (dataset.gsd_m, crop.gsd_m):
+            faults.append(
+                f"dataset {dataset.name} is at {dataset.gsd_m:g} m, and the model at scene.gsd_m={settings.gsd_m:g}; "
+                f"give its SceneCrop gsd_m={settings.gsd_m:g}, so that it is resampled"
+            )
     return faults
 
 

@@ -14,19 +14,19 @@ from mmengine.model import MMDistributedDataParallel, is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import EpochBasedTrainLoop, Runner, load_state_dict
 
+from chpdet_plugin.datasets.wrappers import classes_with_bows
 from chpdet_plugin.engine import preflight
 from chpdet_plugin.engine.checkpoint import (
     PlainCheckpointHook,
     directed_classes,
     latest_checkpoint,
     load_all_weights,
-    read_checkpoint,
     warn_of_another_scale,
 )
 from chpdet_plugin.engine.distributed import start_gloo_group
+from chpdet_plugin.engine.fitting import prepare_backbones, read_for_model
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.models.backbone import TimmBackbone
 from chpdet_plugin.scenes.settings import SceneSettings
 
 
@@ -54,7 +54,7 @@ class CHPDetRunner(Runner):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         # Choosing a start, resuming and loading each look into the same file. Loading empties the cache.
-        self._read_checkpoint = cache(read_checkpoint)
+        self._read_checkpoint = cache(lambda path: read_for_model(path, self._detector))
         super().__init__(*args, **kwargs)
 
     @classmethod
@@ -92,7 +92,7 @@ class CHPDetRunner(Runner):
         self._is_training = True
         preflight.require_trainable(self.cfg)
         preflight.require_consistent(self.cfg, self.train_dataloader.dataset, training=True)
-        self.directed = self.train_dataloader.dataset.metainfo.get("directed")
+        self.directed = classes_with_bows(self.train_dataloader.dataset)
         if not latest_checkpoint(self.work_dir):
             self.dump_config()
         self._choose_start()
@@ -110,8 +110,6 @@ class CHPDetRunner(Runner):
         self._read_checkpoint.cache_clear()
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         if self._is_training and not self._resume:
-            if self._detector.state_dict().keys().isdisjoint(checkpoint["state_dict"]):
-                raise ChpdetError(f"{filename}: shares no weights with this model; check load_from")
             load_state_dict(self._detector, checkpoint["state_dict"], logger=self.logger)
         else:
             loader = self.train_dataloader if self._is_training else self.test_dataloader
@@ -153,11 +151,8 @@ class CHPDetRunner(Runner):
                 f"{self._load_from}: is already at this run's end, so resuming it would train nothing; "
                 "to fine-tune it, start without --resume, or else train for longer"
             )
-        backbone = getattr(self._detector, "backbone", None)
-        if isinstance(backbone, TimmBackbone) and start:
-            shapes = {name: weights.shape for name, weights in start["state_dict"].items()}
-            if all(shapes.get(name) == w.shape for name, w in backbone.state_dict(prefix="backbone.").items()):
-                backbone.pretrained = False
+        if start:
+            prepare_backbones(self._detector, start["state_dict"], str(self._load_from))
 
     def _is_finished(self, progress: dict[str, Any]) -> bool:
         if isinstance(self.train_loop, EpochBasedTrainLoop):

@@ -6,8 +6,9 @@ import statistics
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from mmengine.device import get_device
@@ -16,15 +17,16 @@ from mmrotate.registry import DATASETS, MODELS
 from tqdm import tqdm
 
 from chpdet_plugin.datasets.base import ShipDataset
+from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.checkpoint import (
     directed_classes,
     latest_checkpoint,
     load_all_weights,
-    read_checkpoint,
     warn_of_another_scale,
 )
 from chpdet_plugin.engine.config import blamed_on, load_config
-from chpdet_plugin.engine.loops import tile_model
+from chpdet_plugin.engine.fitting import read_for_model
+from chpdet_plugin.engine.loops import planned_scene, tile_model
 from chpdet_plugin.engine.preflight import require_consistent, require_runnable
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
@@ -32,12 +34,10 @@ from chpdet_plugin.evaluation.metric import scene_result
 from chpdet_plugin.files import whole_file
 from chpdet_plugin.scenes.detections import Detections
 from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.scene import scaled_size
 from chpdet_plugin.scenes.search import TileModel, find_candidates, resize_matrix, select_ships
 from chpdet_plugin.scenes.settings import SceneSettings
 
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -70,33 +70,34 @@ def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seco
 
 def median_latency_ms(model: TileModel, tile: Pixels, min_score: float) -> float:
     """From pixels to boxes on the host."""
-    return median_ms(lambda: model.predict(tile, min_score), warm_ups=2, min_runs=5)
+    network = model.settings.levels[-1].network if model.settings.levels else None  # it reads most of the pixels
+    return median_ms(lambda: model.predict(tile, min_score, network), warm_ups=2, min_runs=5)
 
 
 class Run:
     def __init__(self, config: str | Path, checkpoint: str, options: Sequence[str] = ()) -> None:
         self.cfg = load_config(config, options)
         require_runnable(self.cfg)
-        weights = read_checkpoint(checkpoint)
         with blamed_on(config):
             self.dataset = DATASETS.build(self.cfg.test_dataloader.dataset)
             self.samples = [self.dataset[index]["data_samples"] for index in range(len(self.dataset))]
             self.detector = revert_sync_batchnorm(MODELS.build(self.cfg.model))
         require_consistent(self.cfg, self.dataset, training=False)
-        load_all_weights(self.detector, weights, checkpoint, self.dataset.classes)
+        self.classes, weights = self.dataset.metainfo["classes"], read_for_model(checkpoint, self.detector)
+        load_all_weights(self.detector, weights, checkpoint, self.classes)
         self.detector.to(get_device()).eval()
         self.settings = SceneSettings.from_dict(self.cfg.get("scene"))
         warn_of_another_scale(weights, checkpoint, self.settings)
         self.steps = weights["meta"].get("iter")
-        self.classes = self.dataset.classes
         self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
 
     def images_trained_on(self) -> int:
         """How many of the test images the config's training split also holds."""
         described = self.cfg.get("train_dataloader")
         with blamed_on(self.cfg.filename):
-            training = described and DATASETS.build(dict(described.dataset, lazy_init=True))
-        paths = {path.resolve() for path in training.image_paths()} if isinstance(training, ShipDataset) else set()
+            leaves = leaf_datasets(described.dataset) if described else []
+            training = [DATASETS.build(dict(leaf, lazy_init=True)) for leaf in leaves]
+        paths = {path.resolve() for leaf in training if isinstance(leaf, ShipDataset) for path in leaf.image_paths()}
         return sum(Path(sample.img_path).resolve() in paths for sample in self.samples)
 
     def candidates(self, cache: Path) -> list[Detections]:
@@ -104,11 +105,11 @@ class Run:
         path = cache / f"{self._fingerprint()}.npz"
         try:
             with np.load(path) as stored:
-                everything = Detections(stored["boxes"], stored["scores"], stored["labels"])
+                everything = Detections(*(stored[column.name] for column in fields(Detections)))
                 return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
         except (FileNotFoundError, ValueError, zipfile.BadZipFile):
             samples = tqdm(self.samples, unit="scene", disable=None, leave=False)
-        found = [self._search(sample.img_path) for sample in samples]
+        found = [self._search(sample) for sample in samples]
         with whole_file(path) as scratch, scratch.open("wb") as file:
             np.savez(file, ends=np.cumsum(list(map(len, found))), **vars(Detections.joined(found)))
         return found
@@ -116,8 +117,8 @@ class Run:
     def results(self, candidates: Sequence[Detections], settings: SceneSettings) -> list[SceneResult]:
         results = []
         for sample, found in zip(self.samples, candidates, strict=True):
-            size = sample.ori_shape[::-1]
-            to_scene = resize_matrix(scaled_size(size, settings.scale), size)
+            with planned_scene(sample, settings) as (scene, plan):
+                to_scene = resize_matrix(plan.size, scene.size)
             ships = select_ships(found, self.classes, settings).transformed(to_scene)
             results.append(replace(scene_result(sample), predicted=ships))
         return results
@@ -125,17 +126,19 @@ class Run:
     def scene_ms(self) -> float:
         """For the test scene of median size. Unlike a tile's time, this counts the config's scale and overlap."""
         by_area = sorted(self.samples, key=lambda sample: math.prod(sample.ori_shape))
-        path = by_area[len(by_area) // 2].img_path
-        return median_ms(lambda: select_ships(self._search(path), self.classes, self.settings), warm_ups=1, min_runs=1)
+        sample = by_area[len(by_area) // 2]
+        return median_ms(
+            lambda: select_ships(self._search(sample), self.classes, self.settings), warm_ups=1, min_runs=1
+        )
 
-    def _search(self, image_path: str) -> Detections:
-        with RasterScene(image_path) as scene:
-            return find_candidates(scene, scene.scaled_size(self.settings.scale), self.model)
+    def _search(self, sample: Any) -> Detections:
+        with planned_scene(sample, self.settings) as (scene, plan):
+            return find_candidates(scene, plan, self.model)
 
     def _fingerprint(self) -> str:
         """Of all that candidates depend on, which leaves out what is applied after them."""
         settings = replace(self.settings, length_tolerance=None, class_lengths_m={}, nms_iou=0, score_thr=0)
-        images = [(sample.img_path, Path(sample.img_path).stat().st_mtime_ns) for sample in self.samples]
+        images = [(one.img_path, Path(one.img_path).stat().st_mtime_ns, one.get("gsd_m")) for one in self.samples]
         digest = hashlib.sha1(repr((CACHE_VERSION, self.cfg.model, settings, images)).encode())
         for tensor in self.detector.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())

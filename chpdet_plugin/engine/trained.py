@@ -8,6 +8,7 @@ import timm
 import torch
 from mmengine.config import ConfigDict
 from mmrotate.registry import MODELS
+from torch import nn
 
 from chpdet_plugin.engine.checkpoint import (
     directed_classes,
@@ -17,49 +18,51 @@ from chpdet_plugin.engine.checkpoint import (
     warn_of_another_scale,
 )
 from chpdet_plugin.engine.config import blamed_on, register_everything
-from chpdet_plugin.engine.loops import tile_model
-from chpdet_plugin.engine.preflight import values_named
+from chpdet_plugin.engine.fitting import read_for_model
+from chpdet_plugin.engine.loops import max_per_tile, tile_model
+from chpdet_plugin.engine.preflight import require_known_networks, values_named
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.models.detector import CHPDet
+from chpdet_plugin.models.multi_level import networks_of
 from chpdet_plugin.scenes.launch import Launch
 from chpdet_plugin.scenes.model_card import ModelCard
 from chpdet_plugin.scenes.search import Predict
 from chpdet_plugin.scenes.settings import SceneSettings
 
+OUR_DETECTORS = ("CHPDet", "MultiLevelCHPDet")
 # The registry imports and calls any dotted name, so a description from a file may use only these.
 TRUSTED_TYPES = frozenset(
-    {"CHPDet", "CHPDetHead", "HullRefiner", "OIMNeck", "RotatedGaussianAssigner", "DLAUpNeck", "TopDownNeck"}
-    | {"TimmBackbone", "mmdet.HourglassNet", "mmdet.DetDataPreprocessor", "BN"}
+    {*OUR_DETECTORS, "CHPDetHead", "HullRefiner", "OIMNeck", "RotatedGaussianAssigner", "DLAUpNeck", "TopDownNeck"}
+    | {"ScoutHead", "PlainBackbone", "TimmBackbone", "mmdet.HourglassNet", "mmdet.DetDataPreprocessor", "BN"}
 )
 
 
-def build_trained(model_cfg: Any, scene: Any, checkpoint: dict[str, Any], path: str | Path) -> tuple[CHPDet, ModelCard]:
-    if model_cfg.get("type") != "CHPDet":
+def build_trained(model_cfg: Any, scene: Any, path: str | Path) -> tuple[nn.Module, ModelCard]:
+    if model_cfg.get("type") not in OUR_DETECTORS:
         raise ChpdetError(f"{path}: is for a {model_cfg.get('type')}; only a CHPDet can be used here. Use `mim test`")
+    with blamed_on(path):
+        model = MODELS.build(ConfigDict(model_cfg))
+    checkpoint = read_for_model(path, model)
     classes = trained_classes(checkpoint)
     if not classes:
         raise ChpdetError(f"{path}: does not name its classes; give a checkpoint from `mim train` with our configs")
-    with blamed_on(path):
-        model = MODELS.build(ConfigDict(model_cfg))
     load_all_weights(model, checkpoint, path)
-    settings = SceneSettings.from_dict(scene)
+    settings, networks = SceneSettings.from_dict(scene), networks_of(model)
+    require_known_networks(settings, model_cfg)
     warn_of_another_scale(checkpoint, path, settings)
-    directed = [
-        known and model.bbox_head.coding.directed for known in directed_classes(checkpoint) or [True] * len(classes)
-    ]
-    return model.eval(), ModelCard(classes, directed, settings, model.test_cfg["max_per_img"])
+    has_bows = all(network.bbox_head.coding.directed for network in networks.values())
+    directed = [known and has_bows for known in directed_classes(checkpoint) or [True] * len(classes)]
+    return model.eval(), ModelCard(classes, directed, settings, max_per_tile(model), list(filter(None, networks)))
 
 
 def load_for_detection(path: Path) -> tuple[Predict, ModelCard]:
     """The model that a checkpoint describes, on a GPU if there is one."""
-    checkpoint = read_checkpoint(path)
-    described = checkpoint["meta"].get("chpdet")
+    described = read_checkpoint(path)["meta"].get("chpdet")
     if not described:
         raise ChpdetError(f"{path}: does not describe its model; run `chpdet export CONFIG {path} model.onnx`")
-    if described["model"].get("type") == "CHPDet":
+    if described["model"].get("type") in OUR_DETECTORS:
         _refuse_untrusted(described["model"], path)
     register_everything()
-    model, card = build_trained(described["model"], described["scene"], checkpoint, path)
+    model, card = build_trained(described["model"], described["scene"], path)
     if torch.cuda.is_available():
         model.to(torch.device("cuda", Launch.from_environment().local_rank % torch.cuda.device_count()))
     return tile_model(model, card.classes, card.scene).predict, card
