@@ -15,8 +15,8 @@ from chpdet_plugin import Detector, Ship, geometry
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.evaluation.scores import Scores
+from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.labels import hrsc
-from chpdet_plugin.scenes.detections import Detections
 
 FLOOR = 0.05
 FIGURES = ("mAP50", "mAP50_voc12", "mAP75", "bow_accuracy")

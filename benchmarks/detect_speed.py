@@ -20,7 +20,7 @@ from chpdet_plugin import Detector
 from chpdet_plugin.api import usable_cores
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.files import BUNDLED_ONNX
-from chpdet_plugin.scenes.scene import ArrayScene
+from chpdet_plugin.imagery.scene import ArrayScene
 
 
 def export_peer(path: Path, side: int) -> Path:

@@ -19,9 +19,9 @@ from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.runs import median_latency_ms
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.files import CONFIGS
-from chpdet_plugin.scenes.scene import ArrayScene
-from chpdet_plugin.scenes.search import TileModel
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.imagery.scene import ArrayScene
+from chpdet_plugin.inference.search import TileModel
+from chpdet_plugin.inference.settings import SceneSettings
 
 DETECTORS = {
     "S2A-Net R50": "baselines/s2anet_fgsd.py",

@@ -12,7 +12,7 @@ from chpdet_plugin.engine.config import load_config
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.scores import Scores
 from chpdet_plugin.files import CONFIGS
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.inference.detections import Detections
 
 STEPS = 40
 

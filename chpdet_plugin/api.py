@@ -11,12 +11,12 @@ import numpy as np
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
 from chpdet_plugin.files import BUNDLED_NAME, bundled_file
-from chpdet_plugin.scenes.onnx_model import load_onnx
-from chpdet_plugin.scenes.plan import plan_search
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.scene import ArrayScene, Scene
-from chpdet_plugin.scenes.search import Progress, TileModel, find_ships, resize_matrix
-from chpdet_plugin.scenes.ships import Ship, Ships, describe_ships
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.imagery.scene import ArrayScene, Scene
+from chpdet_plugin.inference.onnx_model import load_onnx
+from chpdet_plugin.inference.plan import plan_search
+from chpdet_plugin.inference.search import Progress, TileModel, find_ships, resize_matrix
+from chpdet_plugin.inference.ships import Ship, Ships, describe_ships
 
 __all__ = ["ChpdetError", "ChpdetWarning", "Detector", "Ship"]
 

@@ -38,7 +38,7 @@ def _show_warning(message: Warning | str, category: type[Warning], *args: Any, *
 
 
 def _detect(args: argparse.Namespace) -> int:
-    from chpdet_plugin.commands.detect import DetectionRun, Options
+    from chpdet_plugin.commands.detect.run import DetectionRun, Options
 
     options = Options(args.model, args.gsd, args.score_thr, args.bands, not args.no_draw, args.labels)
     outcome = DetectionRun(args.inputs, args.out, options).run()

@@ -15,9 +15,9 @@ from PIL import Image
 
 from chpdet_plugin.bridge import has_compiled_ops
 from chpdet_plugin.files import CONFIGS
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.model_card import ModelCard
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.model_card import ModelCard
+from chpdet_plugin.inference.settings import SceneSettings
 
 __all__ = ["CONFIGS"]
 

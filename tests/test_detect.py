@@ -12,7 +12,7 @@ from PIL import Image
 
 from chpdet_plugin import ChpdetError, Detector, api
 from chpdet_plugin.cli import main
-from chpdet_plugin.scenes.launch import Launch
+from chpdet_plugin.inference.launch import Launch
 
 SHIP = box(100, 60, 80, 20, 180)
 HEADER = (

@@ -9,7 +9,7 @@ from chpdet_plugin.evaluation.metric import BowAccuracyMetric
 from chpdet_plugin.evaluation.pictures import draw_result
 from chpdet_plugin.evaluation.report import class_table
 from chpdet_plugin.evaluation.scores import Scores
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.inference.detections import Detections
 
 FLEET = [box(50, 30, 80, 14, 30), box(150, 100, 80, 14, 210), box(50, 120, 30, 50, 359)]
 

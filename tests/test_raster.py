@@ -13,9 +13,9 @@ from rasterio.enums import ColorInterp
 from rasterio.windows import Window
 
 from chpdet_plugin import ChpdetError, Detector
-from chpdet_plugin.scenes import scene as scene_module
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.scene import ArrayScene
+from chpdet_plugin.imagery import scene as scene_module
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.imagery.scene import ArrayScene
 
 SHIP = box(120, 70, 90, 24, 30)
 PIXELS = paint_ships((301, 203), [SHIP])

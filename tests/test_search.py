@@ -7,11 +7,11 @@ from helpers import box, paint_ships, painted_card, painted_predict
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.scene import ArrayScene
-from chpdet_plugin.scenes.search import TileModel, find_candidates, select_ships
-from chpdet_plugin.scenes.settings import SceneSettings
-from chpdet_plugin.scenes.tiling import TileGrid, spans
+from chpdet_plugin.imagery.scene import ArrayScene
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
+from chpdet_plugin.inference.settings import SceneSettings
+from chpdet_plugin.inference.tiling import TileGrid, spans
 
 SETTINGS = painted_card().scene  # on 448 px, tiles span 0-256 and 192-448
 

@@ -22,7 +22,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
 from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.files import file_digest
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.settings import SceneSettings
 
 SAMPLE_CROPS = 12
 MIN_LENGTH_PX = 20  # of the median object: five map cells

@@ -21,8 +21,8 @@ from chpdet_plugin.evaluation.pictures import draw_result
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.evaluation.scores import REPORTED_IOUS, Scores, simplified
 from chpdet_plugin.files import write_csv, write_text
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.raster import RasterScene
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.raster import RasterScene
 
 RESAMPLES = 500
 TIMED_TILE_PX = 512

@@ -15,9 +15,9 @@ from chpdet_plugin.engine.config import load_config
 from chpdet_plugin.engine.trained import build_trained
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import whole_file
+from chpdet_plugin.inference.model_card import METADATA_KEY, ModelCard
 from chpdet_plugin.models.detector import CHPDet
 from chpdet_plugin.models.multi_level import networks_of
-from chpdet_plugin.scenes.model_card import METADATA_KEY, ModelCard
 
 OPSET = 18
 INPUTS = {

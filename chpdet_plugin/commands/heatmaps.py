@@ -13,11 +13,11 @@ from chpdet_plugin.engine.loops import tile_batch
 from chpdet_plugin.engine.runs import Run, find_runs
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.metric import scene_result
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.inference.search import resize_matrix
 from chpdet_plugin.models.assigner import Ships
 from chpdet_plugin.models.detector import CHPDet
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.search import resize_matrix
 
 
 def draw_heatmaps(arguments: Sequence[str], out: Path, count: int, options: Sequence[str] = ()) -> list[Path]:

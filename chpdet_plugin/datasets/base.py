@@ -15,9 +15,9 @@ from mmengine.logging import print_log
 from chpdet_plugin.datasets import checks, pairing
 from chpdet_plugin.datasets.pairing import Faults, Files
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels.base import LabelFile, name_key
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.scene import Size
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
 FAULTS_SHOWN = 20

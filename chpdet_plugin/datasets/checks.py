@@ -9,9 +9,9 @@ import shapely
 
 from chpdet_plugin import geometry
 from chpdet_plugin.datasets.pairing import Faults
+from chpdet_plugin.imagery.scene import Size
+from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.base import LabelFile, LabelledObject, name_key
-from chpdet_plugin.scenes.scene import Size
-from chpdet_plugin.scenes.settings import SceneSettings
 
 DUPLICATE_IOU = 0.9
 MAX_LENGTH_MISMATCH = 1.25  # the named classes' labels spread by a few per cent

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from chpdet_plugin.imagery.raster import IMAGE_SUFFIXES
 from chpdet_plugin.labels.base import name_key, read_lines
-from chpdet_plugin.scenes.raster import IMAGE_SUFFIXES
 
 IMAGE_FOLDERS = ("images", "allimages", "jpegimages")
 LABEL_FOLDERS = ("labels", "annfiles", "annotations", "labeltxt")

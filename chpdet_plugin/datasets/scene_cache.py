@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from chpdet_plugin.files import whole_file
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.raster import RasterScene
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.raster import RasterScene
 
 
 class SceneCache:

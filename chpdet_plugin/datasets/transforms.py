@@ -13,8 +13,8 @@ from chpdet_plugin.datasets.boxes import DirectedBoxes
 from chpdet_plugin.datasets.sampler import crop_weights
 from chpdet_plugin.datasets.scene_cache import SceneCache
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.search import resize_matrix
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.inference.search import resize_matrix
 
 MAX_FILLS = 3
 

@@ -7,9 +7,9 @@ from mmrotate.registry import DATASETS
 from chpdet_plugin.datasets import pairing
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.pairing import Files
+from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import ucas_aod
 from chpdet_plugin.labels.base import LabelFile, name_key
-from chpdet_plugin.scenes.scene import Size
 
 CAR_IMAGES = 510  # the public split numbers the planes on from the cars
 

@@ -14,9 +14,9 @@ from mmengine.hooks import Hook
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import bundled_file
+from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.base import name_key
 from chpdet_plugin.models.detector import with_current_names
-from chpdet_plugin.scenes.settings import SceneSettings
 
 FORMAT_VERSION = 2
 

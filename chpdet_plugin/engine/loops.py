@@ -13,13 +13,13 @@ from mmengine.structures import InstanceData
 from mmrotate.registry import LOOPS
 
 from chpdet_plugin.evaluation.metric import as_detections
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.inference.detections import Detections, tile_detections
+from chpdet_plugin.inference.plan import Plan, plan_search
+from chpdet_plugin.inference.search import TileModel, find_ships, resize_matrix
+from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.multi_level import networks_of
-from chpdet_plugin.scenes.detections import Detections, tile_detections
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.plan import Plan, plan_search
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.search import TileModel, find_ships, resize_matrix
-from chpdet_plugin.scenes.settings import SceneSettings
 
 
 def tile_batch(pixels: Pixels, min_score: float = 0, network: str | None = None) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from chpdet_plugin.datasets.checks import resolution_fault
 from chpdet_plugin.datasets.transforms import SceneCrop
 from chpdet_plugin.datasets.wrappers import leaf_datasets, records_of
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.settings import Level, SceneSettings
+from chpdet_plugin.inference.settings import Level, SceneSettings
 
 _VARIABLES = {
     "train_split": "train_dataloader.dataset.split",

@@ -27,7 +27,7 @@ from chpdet_plugin.engine.distributed import start_gloo_group
 from chpdet_plugin.engine.fitting import prepare_backbones, read_for_model
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.settings import SceneSettings
 
 
 @cache  # once is enough

@@ -32,10 +32,10 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result
 from chpdet_plugin.files import whole_file
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.search import TileModel, find_candidates, resize_matrix, select_ships
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.search import TileModel, find_candidates, resize_matrix, select_ships
+from chpdet_plugin.inference.settings import SceneSettings
 
 CACHE_VERSION = 2
 

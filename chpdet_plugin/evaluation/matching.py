@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array, Indices
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.inference.detections import Detections
 
 BOW_TOLERANCE_DEG = 10
 

@@ -12,7 +12,7 @@ from mmrotate.registry import METRICS
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.report import class_table, markdown_table
 from chpdet_plugin.evaluation.scores import Scores, simplified
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.inference.detections import Detections
 
 SHOWN_APART = ("mAP30_voc12", "mAP50_voc12", "mAP75_voc12", "bow_accuracy", "false_alarms")
 

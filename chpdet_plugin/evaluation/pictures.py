@@ -8,7 +8,7 @@ from PIL import Image
 
 from chpdet_plugin import drawing
 from chpdet_plugin.evaluation.matching import BOW_TOLERANCE_DEG, SceneResult, match
-from chpdet_plugin.scenes.raster import RasterScene
+from chpdet_plugin.imagery.raster import RasterScene
 
 
 def draw_result(

@@ -10,7 +10,7 @@ from mmdet.evaluation.functional import average_precision
 from chpdet_plugin import geometry
 from chpdet_plugin.evaluation.matching import BOW_TOLERANCE_DEG, SceneResult, match
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.scenes.detections import Detections
+from chpdet_plugin.inference.detections import Detections
 
 RULES = {"voc07": "11points", "voc12": "area"}
 REPORTED_IOUS = (50, 60, 70, 75, 80)

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.settings import SceneSettings
 
 
 def apply_length_prior(found: Detections, classes: Sequence[str], settings: SceneSettings) -> Detections:

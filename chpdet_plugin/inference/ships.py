@@ -7,9 +7,9 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.plan import Plan
+from chpdet_plugin.imagery.georeference import Georeference
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.plan import Plan
 
 
 @dataclass(frozen=True)

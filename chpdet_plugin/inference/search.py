@@ -16,16 +16,16 @@ from numpy.typing import NDArray
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetWarning
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.scenes import scouting
-from chpdet_plugin.scenes.detections import Detections, ScoutedDetections
-from chpdet_plugin.scenes.length_prior import apply_length_prior
-from chpdet_plugin.scenes.level_merge import WITNESS_SCORE, merge_levels
-from chpdet_plugin.scenes.merge import mend_seams
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.plan import Plan, level_size
-from chpdet_plugin.scenes.scene import Pyramid, Scene, Size
-from chpdet_plugin.scenes.settings import Level, SceneSettings
-from chpdet_plugin.scenes.tiling import TileGrid
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.scene import Pyramid, Scene, Size
+from chpdet_plugin.inference import scouting
+from chpdet_plugin.inference.detections import Detections, ScoutedDetections
+from chpdet_plugin.inference.length_prior import apply_length_prior
+from chpdet_plugin.inference.level_merge import WITNESS_SCORE, merge_levels
+from chpdet_plugin.inference.plan import Plan, level_size
+from chpdet_plugin.inference.seams import mend_seams
+from chpdet_plugin.inference.settings import Level, SceneSettings
+from chpdet_plugin.inference.tiling import TileGrid
 
 Item = TypeVar("Item")
 # Takes a tile, a score below which boxes are not wanted and, in a model with several, `network=`.

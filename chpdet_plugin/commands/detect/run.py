@@ -17,14 +17,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from chpdet_plugin.api import Detector, check_options, usable_cores
-from chpdet_plugin.commands.detect_inputs import PICTURE_SUFFIX, Input, list_inputs
-from chpdet_plugin.commands.detect_records import Record
+from chpdet_plugin.commands.detect import writers
+from chpdet_plugin.commands.detect.inputs import PICTURE_SUFFIX, Input, list_inputs
+from chpdet_plugin.commands.detect.records import Record
 from chpdet_plugin.errors import ChpdetError, describe_os_error
 from chpdet_plugin.files import file_digest, write_text
-from chpdet_plugin.scenes import writers
-from chpdet_plugin.scenes.launch import Launch
-from chpdet_plugin.scenes.raster import RasterScene
-from chpdet_plugin.scenes.search import Progress
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.inference.launch import Launch
+from chpdet_plugin.inference.search import Progress
 
 MAX_WORKERS = 4  # each holds a scene's strips and the network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from chpdet_plugin import geometry
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.settings import SceneSettings
 
 WITNESS_SCORE = 0.4  # a weaker box has no say on others, so any threshold from here up gives the same ships
 SAME_SHIP_IOU = 0.5

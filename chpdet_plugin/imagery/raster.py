@@ -16,10 +16,10 @@ from rasterio.io import DatasetReader
 from rasterio.windows import Window
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.bmp import readable_by_gdal
-from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.pixels import Pixels, Stretch, as_rgb, fit_stretch
-from chpdet_plugin.scenes.scene import Scene, Size, check_size, choose_bands
+from chpdet_plugin.imagery.georeference import Georeference
+from chpdet_plugin.imagery.pixels import Pixels, Stretch, as_rgb, fit_stretch
+from chpdet_plugin.imagery.repairs import readable_by_gdal
+from chpdet_plugin.imagery.scene import Scene, Size, check_size, choose_bands
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff")
 DRIVERS = ["GTiff", "JPEG", "PNG", "BMP"]  # others, such as VRT, can point at any file or URL

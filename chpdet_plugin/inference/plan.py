@@ -5,8 +5,8 @@ import warnings
 from dataclasses import dataclass
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.scenes.scene import Scene, Size, check_size, scaled_size
-from chpdet_plugin.scenes.settings import Level, SceneSettings
+from chpdet_plugin.imagery.scene import Scene, Size, check_size, scaled_size
+from chpdet_plugin.inference.settings import Level, SceneSettings
 
 MAX_ENLARGEMENT = 3  # for a model of one resolution: beyond this a hull is a few blurred pixels wide
 MAX_ENLARGEMENT_WITH_LEVELS = 2

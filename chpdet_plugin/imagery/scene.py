@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.georeference import Georeference
-from chpdet_plugin.scenes.pixels import Pixels, as_rgb, fit_stretch
+from chpdet_plugin.imagery.georeference import Georeference
+from chpdet_plugin.imagery.pixels import Pixels, as_rgb, fit_stretch
 
 MAX_SIDE_PX = 200_000
 STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size

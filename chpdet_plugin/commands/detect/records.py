@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from chpdet_plugin.commands.detect_inputs import STATE_FOLDER, Input
+from chpdet_plugin.commands.detect.inputs import STATE_FOLDER, Input
 from chpdet_plugin.errors import ChpdetWarning
 from chpdet_plugin.files import file_digest, read_json, write_text
-from chpdet_plugin.scenes.ships import Ship
+from chpdet_plugin.inference.ships import Ship
 
 
 @dataclass

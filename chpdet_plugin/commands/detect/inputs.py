@@ -8,10 +8,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from chpdet_plugin.commands.detect.writers import LABEL_SUFFIXES
 from chpdet_plugin.files import read_json, write_text
+from chpdet_plugin.imagery.raster import IMAGE_SUFFIXES
 from chpdet_plugin.labels.base import name_key
-from chpdet_plugin.scenes.raster import IMAGE_SUFFIXES
-from chpdet_plugin.scenes.writers import LABEL_SUFFIXES
 
 STATE_FOLDER = ".chpdet"
 PICTURE_SUFFIX = ".ships.jpg"

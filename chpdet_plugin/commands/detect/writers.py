@@ -13,10 +13,10 @@ from shapely.geometry.polygon import orient
 
 from chpdet_plugin import drawing
 from chpdet_plugin.files import write_csv, write_text
+from chpdet_plugin.imagery.scene import Scene, Size
+from chpdet_plugin.inference.ships import COLUMNS, Ship
 from chpdet_plugin.labels import dota, labelimg2
 from chpdet_plugin.labels.base import LabelledObject
-from chpdet_plugin.scenes.scene import Scene, Size
-from chpdet_plugin.scenes.ships import COLUMNS, Ship
 
 FORMAT_VERSION = 1
 LABEL_SUFFIXES = {"dota": ".txt", "labelimg2": ".xml"}

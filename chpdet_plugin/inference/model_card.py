@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict, dataclass, field
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.inference.settings import SceneSettings
 
 METADATA_KEY = "chpdet"
 FORMAT_VERSION = 2

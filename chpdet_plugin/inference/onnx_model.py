@@ -6,10 +6,10 @@ import numpy as np
 import onnxruntime
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.scenes.detections import Detections, tile_detections
-from chpdet_plugin.scenes.model_card import METADATA_KEY, ModelCard
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.search import Predict
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.inference.detections import Detections, tile_detections
+from chpdet_plugin.inference.model_card import METADATA_KEY, ModelCard
+from chpdet_plugin.inference.search import Predict
 
 
 def load_onnx(path: Path, threads: int) -> tuple[Predict, ModelCard]:

@@ -4,8 +4,8 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array, Indices
-from chpdet_plugin.scenes.detections import Detections
-from chpdet_plugin.scenes.tiling import TileGrid
+from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.tiling import TileGrid
 
 EDGE_PX = 8  # a box this near a seam may be cut by it,
 EDGE_SHARE = 0.1  # as may one within this share of its length

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chpdet_plugin.geometry import Indices
-from chpdet_plugin.scenes.pixels import Pixels
-from chpdet_plugin.scenes.scene import Size
-from chpdet_plugin.scenes.settings import SceneSettings
+from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.scene import Size
+from chpdet_plugin.inference.settings import SceneSettings
 
 ReadRows = Callable[[int], Iterator[Pixels]]  # full-width strips, from a given row downwards
 Tile = tuple[int, int, Pixels]  # column, row and pixels
