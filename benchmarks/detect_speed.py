@@ -17,10 +17,10 @@ import torch
 from common import CHPDET, measure, mosaic, val_images
 
 from chpdet_plugin import Detector
-from chpdet_plugin.api import usable_cores
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.files import BUNDLED_ONNX
 from chpdet_plugin.imagery.scene import ArrayScene
+from chpdet_plugin.inference.machine import usable_cores
 
 
 def export_peer(path: Path, side: int) -> Path:

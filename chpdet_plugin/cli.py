@@ -2,14 +2,17 @@
 
 import argparse
 import sys
+import traceback
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from chpdet_plugin.errors import ChpdetError, ChpdetWarning, describe_os_error, training_stack
+from chpdet_plugin.errors import NO_SPACE, ChpdetError, ChpdetWarning, describe_os_error, training_stack
 
 OK, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+DEBUG_HELP = "show a traceback with any error"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,10 +21,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = _show_warning
         try:
             return args.run(args) or OK
-        except ChpdetError as error:
-            _say(f"error: {error}")
-        except OSError as error:
-            _say(f"error: {describe_os_error(error)}")
+        except (ChpdetError, OSError) as error:
+            if args.debug:
+                traceback.print_exc()
+            _say(f"error: {describe_os_error(error) if isinstance(error, OSError) else error}")
+            if getattr(error, "errno", None) in NO_SPACE:
+                return SOME_FAILED
         except KeyboardInterrupt:
             _say("interrupted" + ("; run the same command again to resume" if args.command == "detect" else ""))
             return INTERRUPTED
@@ -40,13 +45,19 @@ def _show_warning(message: Warning | str, category: type[Warning], *args: Any, *
 def _detect(args: argparse.Namespace) -> int:
     from chpdet_plugin.commands.detect.run import DetectionRun, Options
 
-    options = Options(args.model, args.gsd, args.score_thr, args.bands, not args.no_draw, args.labels)
-    outcome = DetectionRun(args.inputs, args.out, options).run()
+    given = {option.name: getattr(args, option.name) for option in fields(Options)}
+    outcome = DetectionRun(args.inputs, args.out, Options(**given)).run()
     for failure in outcome.failures:
         _say(f"failed: {failure}")
     resumed = f" ({outcome.resumed} from an earlier run)" if outcome.resumed else ""
     where = args.out / "detections.csv" if outcome.complete else "the last rank to finish writes the tables"
-    print(f"{outcome.ships} detection(s) in {outcome.images} image(s){resumed}: {where}")
+    ships = sum(len(scene.ships) for scene in outcome.searched)
+    print(f"{ships} detection(s) in {len(outcome.searched)} image(s){resumed}: {where}")
+    if outcome.earlier:
+        print(f"The tables also hold {outcome.earlier} scene(s) of earlier runs.")
+    if limits := sorted({scene.min_length_m for scene in outcome.searched if scene.min_length_m}):
+        span = f"{limits[0]:g}" + f" to {limits[-1]:g}" * (len(limits) > 1)
+        print(f"Vessels under {span} m are not found; scenes.csv has each scene's limit.")
     # torchrun stops every rank as soon as one fails, so only the last one reports failure.
     return SOME_FAILED if outcome.failures and outcome.complete else OK
 
@@ -116,6 +127,14 @@ def _build_ops(args: argparse.Namespace) -> None:
     print(f"Built {library}" if library else "The compiled ops are already there; --force builds them again.")
 
 
+class _ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *args: Any, **kwargs: Any) -> None:
+        from importlib.metadata import version  # too slow to import for every command
+
+        print(f"chpdet {version('chpdet_plugin')}")
+        parser.exit()
+
+
 def _whole_number(low: int, high: int) -> Callable[[str], int]:
     def parse(text: str) -> int:
         if not (text.isdecimal() and low <= int(text) <= high):
@@ -127,24 +146,39 @@ def _whole_number(low: int, high: int) -> Callable[[str], int]:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("chpdet", description="Finds ships in overhead images, and which way each points.")
+    parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
+    parser.add_argument("--debug", action="store_true", help=DEBUG_HELP)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, run: Callable[..., int | None], summary: str, configurable: bool = False) -> Any:
         subparser = commands.add_parser(name, help=summary, description=summary)
         subparser.set_defaults(run=run)
+        subparser.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help=DEBUG_HELP)
         if configurable:
             subparser.add_argument("--cfg-options", nargs="+", default=[], metavar="KEY=VALUE", help="as for mim")
         return subparser.add_argument
 
     add = command("detect", _detect, "find ships in images")
-    add("inputs", nargs="+", metavar="INPUT", help="JPEG, PNG, BMP or (Geo)TIFF files, or folders of them")
+    add("inputs", nargs="+", metavar="INPUT", help="image files, Sentinel-2 .SAFE folders, or folders of either")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--model", metavar="M", help="an exported .onnx file or a checkpoint (default: the bundled model)")
+    add("--model", metavar="M", help="an .onnx file, a checkpoint or bundled:hrsc (default: the bundled model)")
     add("--gsd", type=float, metavar="METRES", help="metres per pixel (default: from the georeferencing)")
     add("--score-thr", type=float, metavar="S", help="the lowest score to keep (default: the model's own)")
     add("--bands", type=int, nargs="+", metavar="N", help="one band, or red, green and blue, counted from 1")
-    add("--no-draw", action="store_true", help="write no pictures")
-    add("--labels", nargs="+", default=[], choices=["dota", "labelimg2"], help="also write label files to correct")
+    add("--aoi", type=Path, metavar="FILE.geojson", help="search only these polygons")
+    add("--mosaic", action="store_true", help="search georeferenced tiles that touch as one scene")
+    add("--min-length", type=float, metavar="METRES", help="leave out shorter vessels")
+    add("--threads", type=_whole_number(1, 4096), metavar="N", help="default: every core that this process may use")
+    add("--device", metavar="D", help="cpu, or another provider of ONNX Runtime, such as cuda")
+    add("--no-draw", action="store_false", dest="draw", help="write no pictures")
+    add(
+        "--labels",
+        dest="label_formats",
+        nargs="+",
+        default=[],
+        choices=["dota", "labelimg2"],
+        help="also write label files to correct",
+    )
 
     add = command("export", _export, "write a trained CHPDet as one ONNX file", configurable=True)
     add("config", metavar="CONFIG")

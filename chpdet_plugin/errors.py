@@ -1,8 +1,11 @@
 """What a user can get wrong, as opposed to a bug."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
+
+NO_SPACE = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class ChpdetError(Exception):
@@ -15,7 +18,8 @@ class ChpdetWarning(UserWarning):
 
 def describe_os_error(error: OSError) -> str:
     path = error.filename2 or error.filename
-    return f"{path}: {error.strerror}; check the path and its permissions" if path else str(error)
+    remedy = "free some space" if error.errno in NO_SPACE else "check the path and its permissions"
+    return f"{path}: {error.strerror}; {remedy}" if path else str(error)
 
 
 @contextmanager

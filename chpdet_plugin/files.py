@@ -27,10 +27,14 @@ def bundled_file(name: object, suffix: str) -> Path | None:
 def whole_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that becomes `path` only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.part")
+    scratch = path.with_name(f".{uuid.uuid4().hex}.part{path.suffix}")
     try:
         yield scratch
         os.replace(scratch, path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a full disk names no file
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 
@@ -65,5 +69,9 @@ def file_digest(path: Path) -> str:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """Our own state, or nothing if there is none yet."""
-    return json.loads(path.read_bytes()) if path.exists() else {}
+    """Our own state, or nothing if it is absent or damaged."""
+    try:
+        state = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return state if isinstance(state, dict) else {}

@@ -47,6 +47,15 @@ def boxes_from_corners(quads: Array) -> Array:
     return np.column_stack([quads.mean(axis=1), length, area / np.maximum(length, 1e-12), angle])
 
 
+def transform_points(points: Array, matrix: Array) -> Array:
+    """(..., 2) points through a 3x3 affine matrix."""
+    return points @ matrix[:2, :2].T + matrix[:2, 2]
+
+
+def translation(x: float, y: float) -> Array:
+    return np.array([[1, 0, x], [0, 1, y], [0, 0, 1]], dtype=float)
+
+
 def transform_boxes(boxes: Array, matrix: ArrayLike) -> Array:
     """Boxes seen through a 3x3 homography. The bow stays the bow, also in a mirror."""
     homography = np.asarray(matrix, dtype=float)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from chpdet_plugin.imagery.raster import IMAGE_SUFFIXES
+from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 from chpdet_plugin.labels.base import name_key, read_lines
 
 IMAGE_FOLDERS = ("images", "allimages", "jpegimages")

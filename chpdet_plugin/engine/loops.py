@@ -15,8 +15,8 @@ from mmrotate.registry import LOOPS
 from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
-from chpdet_plugin.inference.detections import Detections, tile_detections
-from chpdet_plugin.inference.plan import Plan, plan_search
+from chpdet_plugin.inference.detections import Detections, with_scout_map
+from chpdet_plugin.inference.plan import Plan, pixel_size_m, plan_search
 from chpdet_plugin.inference.search import TileModel, find_ships, resize_matrix
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.multi_level import networks_of
@@ -46,7 +46,7 @@ def tile_model(
     def predict(pixels: Pixels, min_score: float, network: str | None = None) -> Detections:
         sample = detector.test_step(tile_batch(pixels, min_score, network))[0]
         scout_map = sample.scout_map.cpu().numpy() if "scout_map" in sample else ()
-        return tile_detections(scout_map, **vars(as_detections(sample.pred_instances)))
+        return with_scout_map(as_detections(sample.pred_instances), scout_map)
 
     return TileModel(predict, classes, settings, max_per_tile(detector), directed)
 
@@ -56,7 +56,7 @@ def planned_scene(sample: Any, settings: SceneSettings) -> Iterator[tuple[Raster
     """A test image, open. For a model of one resolution the config speaks for its scale, not the file."""
     with RasterScene(sample.img_path, georeferenced=bool(settings.levels)) as scene:
         gsd_m = sample.get("gsd_m") if settings.levels or settings.gsd_m else None
-        yield scene, plan_search(scene, settings, gsd_m)
+        yield scene, plan_search(scene, settings, pixel_size_m(scene, gsd_m))
 
 
 class _SceneLoop:

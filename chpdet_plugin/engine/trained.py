@@ -54,8 +54,8 @@ def build_trained(model_cfg: Any, scene: Any, path: str | Path) -> tuple[nn.Modu
     return model.eval(), ModelCard(classes, directed, settings, max_per_tile(model), list(filter(None, networks)))
 
 
-def load_for_detection(path: Path) -> tuple[Predict, ModelCard]:
-    """The model that a checkpoint describes, on a GPU if there is one."""
+def load_for_detection(path: Path, threads: int | None = None, device: str | None = None) -> tuple[Predict, ModelCard]:
+    """The model that a checkpoint describes, by default on a GPU if there is one."""
     described = read_checkpoint(path)["meta"].get("chpdet")
     if not described:
         raise ChpdetError(f"{path}: does not describe its model; run `chpdet export CONFIG {path} model.onnx`")
@@ -63,7 +63,12 @@ def load_for_detection(path: Path) -> tuple[Predict, ModelCard]:
         _refuse_untrusted(described["model"], path)
     register_everything()
     model, card = build_trained(described["model"], described["scene"], path)
-    if torch.cuda.is_available():
+    devices = ["cpu", "cuda"] if torch.cuda.is_available() else ["cpu"]
+    if device and device.lower() not in devices:
+        raise ChpdetError(f"this PyTorch has no device {device!r}; choose from {', '.join(devices)}")
+    if threads:
+        torch.set_num_threads(threads)
+    if (device or devices[-1]).lower() == "cuda":
         model.to(torch.device("cuda", Launch.from_environment().local_rank % torch.cuda.device_count()))
     return tile_model(model, card.classes, card.scene).predict, card
 

@@ -1,18 +1,22 @@
 """From an image's pixels to the ground."""
 
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rasterio.crs import CRS
+from rasterio.errors import RasterioError
 from rasterio.io import DatasetReader
-from rasterio.transform import GCPTransformer
+from rasterio.transform import RPCTransformer
 
 from chpdet_plugin import geometry
-from chpdet_plugin.errors import ChpdetError, ChpdetWarning
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
+
+Placement = Callable[[Array], Array]  # from (N, 2) pixels to map coordinates
+_POWERS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3)]  # of x and y
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,7 @@ class GroundBoxes:
     """Positions are WGS 84 longitude and latitude; sizes and headings are geodesic."""
 
     centres: Array  # (N, 2)
+    bows: Array
     corners: Array  # (N, 4, 2)
     length_m: Array
     beam_m: Array
@@ -34,43 +39,81 @@ def _esri_crs(path: Path) -> CRS | None:
         raise ChpdetError(f"{path}: is not a CRS in WKT; correct or remove it") from None
 
 
+def _is_on_earth(crs: CRS | None) -> bool:
+    return bool(crs and (crs.is_geographic or crs.is_projected))
+
+
+def _fitted_to(control_points: list[Any], is_geographic: bool, name: str) -> Placement:
+    """The richest polynomial that the points pin down. GDAL's choice goes by their number alone."""
+    pixels, ground = np.array([[(point.col, point.row), (point.x, point.y)] for point in control_points]).swapaxes(0, 1)
+    if is_geographic:  # without a jump at the antimeridian
+        ground[:, 0] = (ground[:, 0] - ground[0, 0] + 180) % 360 - 180 + ground[0, 0]
+    middle, reach = pixels.mean(axis=0), np.maximum(np.ptp(pixels, axis=0), 1) / 2
+
+    def terms(points: Array, powers: list[tuple[int, int]]) -> Array:
+        return (((points - middle) / reach)[:, None] ** np.array(powers)).prod(axis=2)
+
+    for least_points, count in ((20, 10), (9, 6), (4, 4), (3, 3)):
+        powers, is_finite = _POWERS[:count], np.isfinite(pixels + ground).all()
+        if (
+            is_finite
+            and len(pixels) >= least_points
+            and np.linalg.cond(terms(pixels, powers)) < (50 if count > 3 else 1e3)
+        ):
+            weights = np.linalg.lstsq(terms(pixels, powers), ground, rcond=None)[0]
+            return lambda points: terms(points, powers) @ weights
+    raise ChpdetError(f"{name}: its control points lie on one line, so they do not place it; add one off that line")
+
+
+def _at_sea_level(rpcs: Any, name: str) -> Placement:
+    def place(points: Array) -> Array:
+        try:
+            with RPCTransformer(rpcs, RPC_PIXEL_ERROR_THRESHOLD=0.001, RPC_MAX_ITERATIONS=50) as transformer:
+                return np.column_stack(transformer.xy(points[:, 1], points[:, 0], np.zeros(len(points)), offset="ul"))
+        except (RasterioError, ValueError, TypeError) as error:
+            raise ChpdetError(f"{name}: its RPCs cannot be solved ({error}); correct or remove them") from None
+
+    return place
+
+
 class Georeference:
     @classmethod
-    def of(cls, file: DatasetReader, stored_from_upright: Array, name: str) -> "Georeference | None":
+    def of(
+        cls, file: DatasetReader, stored_from_upright: Array, name: str, warn: Callable[[str], None]
+    ) -> "Georeference | None":
         """None unless the file says both where its pixels lie and in which system on Earth."""
         control_points, control_crs = file.gcps
-        if not file.transform.is_identity:
-            placement, crs = file.transform, file.crs or _esri_crs(Path(name).with_suffix(".prj"))
-        elif len(control_points) >= 3:
-            placement, crs = control_points, control_crs
+        crs = file.crs or _esri_crs(Path(name).with_suffix(".prj")) if not file.transform.is_identity else None
+        if _is_on_earth(crs):
+            return cls.of_grid(crs, np.reshape(file.transform, (3, 3)) @ stored_from_upright, name)
+        if len(control_points) >= 3 and _is_on_earth(control_crs):
+            crs, place = control_crs, _fitted_to(control_points, control_crs.is_geographic, name)
+        elif file.rpcs:
+            crs, place = CRS.from_epsg(4326), _at_sea_level(file.rpcs, name)
         else:
+            if control_points or not file.transform.is_identity:
+                warn("has map coordinates but no CRS on Earth, so they are not used; assign one, or give --gsd")
             return None
-        if crs and (crs.is_geographic or crs.is_projected):
-            return cls(crs.to_wkt(), placement, stored_from_upright, name)
-        message = f"{name}: has map coordinates but no CRS on Earth, so they are not used; assign one, or give --gsd"
-        warnings.warn(message, ChpdetWarning, stacklevel=2)
-        return None
+        return cls(crs, lambda points: place(geometry.transform_points(points, stored_from_upright)), name)
 
-    def __init__(self, crs_wkt: str, placement: Any, stored_from_upright: Array, name: str) -> None:
+    @classmethod
+    def of_grid(cls, crs: CRS, map_from_pixels: Array, name: str) -> "Georeference":
+        return cls(crs, lambda points: geometry.transform_points(points, map_from_pixels), name, map_from_pixels)
+
+    def __init__(self, crs: CRS, place: Placement, name: str, map_from_pixels: Array | None = None) -> None:
         import pyproj  # a tenth of a second that plain images need not pay
 
-        self._placement, self._stored_from_upright, self._name = placement, stored_from_upright, name
+        self.crs, self.map_from_pixels, self._place, self._name = crs, map_from_pixels, place, name
         self._geod = pyproj.Geod(ellps="WGS84")
         try:
-            self._to_wgs84 = pyproj.Transformer.from_crs(crs_wkt, "EPSG:4326", always_xy=True)
+            self._to_wgs84 = pyproj.Transformer.from_crs(crs.to_wkt(), "EPSG:4326", always_xy=True)
         except pyproj.exceptions.ProjError as error:
             raise ChpdetError(f"{name}: its CRS cannot be turned into WGS 84 ({error}); assign the right one") from None
 
     def lonlat(self, points: Array) -> Array:
         """(..., 2) pixels to (..., 2) degrees."""
-        matrix = self._stored_from_upright
-        x, y = (points.reshape(-1, 2) @ matrix[:2, :2].T + matrix[:2, 2]).T
-        if isinstance(self._placement, list):
-            with GCPTransformer(self._placement) as transformer:
-                x, y = transformer.xy(y, x, offset="ul") if len(x) else (x, y)
-        else:
-            x, y = np.reshape(self._placement[:6], (2, 3)) @ np.stack([x, y, np.ones_like(x)])
-        lon, lat = self._to_wgs84.transform(x, y)
+        x, y = self._place(points.reshape(-1, 2)).T
+        lon, lat = np.array(self._to_wgs84.transform(x.tolist(), y.tolist()))
         if not (np.isfinite(lon).all() and (np.abs(lat) <= 90).all()):
             raise ChpdetError(f"{self._name}: its georeferencing points off the Earth; assign the right CRS")
         return np.stack([(lon + 180) % 360 - 180, lat], axis=-1).reshape(points.shape)
@@ -85,10 +128,11 @@ class Georeference:
         """`boxes` are in a frame where ships keep their shape, which lon/lat pixels are not."""
         marks = geometry.hull_points(boxes, [0, 1, -1, 0, 0], [0, 0, 0, -1, 1])
         points = np.concatenate([marks, geometry.corners(boxes)], axis=1)
-        ground = self.lonlat(points @ pixels_from_boxes[:2, :2].T + pixels_from_boxes[:2, 2])
+        ground = self.lonlat(geometry.transform_points(points, pixels_from_boxes))
         centre, bow, stern, port, starboard = ground[:, :5].transpose(1, 2, 0)
         return GroundBoxes(
             centres=centre.T,
+            bows=bow.T,
             corners=ground[:, 5:],
             length_m=self._geod.inv(*stern, *bow)[2],
             beam_m=self._geod.inv(*port, *starboard)[2],

@@ -1,29 +1,47 @@
 """An image of any size, read from the top down at the resolution a model wants."""
 
 import math
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning
+from chpdet_plugin.imagery.bands import checked_bands, first_bands
+from chpdet_plugin.imagery.exposure import fit_8_bit, fit_deep
 from chpdet_plugin.imagery.georeference import Georeference
-from chpdet_plugin.imagery.pixels import Pixels, as_rgb, fit_stretch
+from chpdet_plugin.imagery.pixels import Mask, Pixels, Stretch, as_rgb
 
 MAX_SIDE_PX = 200_000
 STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size
 HELD_PIXELS = 24 << 20
-SAMPLE_SIDE_PX = 1024  # of the sample that the stretch is fitted to
+SAMPLE_STRIPS, SAMPLE_ROWS = 16, 48  # what the stretch of a scene of over 8 bits is fitted to
 
 Size = tuple[int, int]  # width, height
+Window = tuple[int, int, int, int]  # left, top, right, bottom
+Self = TypeVar("Self")
 
 
 class Scene(ABC):
-    name: str
     size: Size
     georeference: Georeference | None = None
+    bands = ""  # which were read, and why
+    time: str | None = None  # ISO 8601
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.notes: list[str] = []
+
+    def warn(self, doubt: str) -> None:
+        """Tell the user now, and keep it for the scene's record."""
+        if doubt not in self.notes:
+            self.notes.append(doubt)
+            warnings.warn(f"{self.name}: {doubt}", ChpdetWarning, stacklevel=2)
 
     @abstractmethod
     def _level_for(self, size: Size) -> tuple[float, float]:
@@ -35,9 +53,6 @@ class Scene(ABC):
 
     def scaled_size(self, scale_x: float, scale_y: float | None = None) -> Size:
         return scaled_size(self.size, scale_x, scale_y)
-
-    def sample_step(self) -> int:
-        return math.ceil(max(self.size) / SAMPLE_SIDE_PX)
 
     def strips(self, size: Size, from_row: int = 0) -> Iterator[Pixels]:
         """The scene resampled to `size`, in full-width strips. Going downwards, JPEG and PNG decode once."""
@@ -68,7 +83,8 @@ class Scene(ABC):
 
 class _HeldScene(Scene):
     def __init__(self, source: Scene, size: Size) -> None:
-        self.name, self.size, self._pixels = source.name, size, source.read(size)
+        super().__init__(source.name)
+        self.size, self._pixels = size, source.read(size)
 
     def _level_for(self, size: Size) -> Size:
         return self.size
@@ -102,34 +118,72 @@ def check_size(name: str, size: Size) -> None:
         raise ChpdetError(f"{name}: is {size[0]} x {size[1]} px; sides must be 1 to {MAX_SIDE_PX:,}. Crop it")
 
 
-def choose_bands(name: str, count: int, wanted: Sequence[int] | None) -> list[int]:
-    """One or three band numbers, counted from 1."""
-    if wanted is None:
-        return [1, 2, 3] if count >= 3 else [1]
-    if max(wanted) > count:
-        raise ChpdetError(f"{name}: has {count} band(s); choose among those")
-    return list(wanted)
+class RawScene(Scene):
+    """A scene of sensor values, which one stretch turns into pixels. Use it in a `with` block."""
+
+    is_8_bit: bool
+
+    @abstractmethod
+    def raw(self, window: Window) -> tuple[NDArray, Mask | None]:
+        """(H, W, 1 or 3) values at full resolution, and where the source says that they were imaged."""
+
+    def close(self) -> None:
+        """Release any files."""
+
+    def __enter__(self: Self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @cached_property
+    def stretch(self) -> Stretch | None:
+        width, height = self.size
+        if self.is_8_bit:  # most scenes show in their first rows that they need none
+            step = max(min(STRIP_PIXELS // 4 // width, height // 8), 32)
+            return fit_8_bit(self.raw((0, top, width, min(top + step, height))) for top in range(0, height, step))
+        step = max(height // SAMPLE_STRIPS, SAMPLE_ROWS)
+        return fit_deep(self.raw((0, top, width, min(top + SAMPLE_ROWS, height))) for top in range(0, height, step))
+
+    def _level_for(self, size: Size) -> tuple[float, float]:
+        return self.size
+
+    def _rows(self, top: int, bottom: int) -> Pixels:
+        stretch = self.stretch  # first, as a JPEG or PNG decodes only downwards
+        return as_rgb(*self.raw((0, top, self.size[0], bottom)), stretch)
 
 
-class ArrayScene(Scene):
-    """An (H, W) or (H, W, bands) array, RGB first. Anything but uint8 is stretched."""
+class CroppedScene(RawScene):
+    """A window of a scene. Nothing outside it is read."""
+
+    def __init__(self, whole: RawScene, window: Window) -> None:
+        super().__init__(whole.name)
+        self._whole, self._origin, self.is_8_bit, self.notes = whole, window[:2], whole.is_8_bit, whole.notes
+        self.size = window[2] - window[0], window[3] - window[1]
+
+    def raw(self, window: Window) -> tuple[NDArray, Mask | None]:
+        return self._whole.raw(shifted(window, *self._origin))
+
+
+def shifted(window: Window, x: int, y: int) -> Window:
+    return window[0] + x, window[1] + y, window[2] + x, window[3] + y
+
+
+class ArrayScene(RawScene):
+    """An (H, W) or (H, W, bands) array, RGB first."""
 
     def __init__(self, array: NDArray, bands: Sequence[int] | None = None, name: str = "array") -> None:
+        super().__init__(name)
         if array.ndim not in (2, 3) or array.dtype.kind not in "uif":
             raise ChpdetError(f"{name}: is {array.dtype} {array.shape}; pass numbers as (height, width, bands)")
         array = np.atleast_3d(array)
         if array.shape[0] <= 16 < array.shape[2]:
             raise ChpdetError(f"{name}: {array.shape} has its bands first; pass array.transpose(1, 2, 0)")
-        self.name, self.size = name, (array.shape[1], array.shape[0])
+        self._array, self.size, self.is_8_bit = array, (array.shape[1], array.shape[0]), array.dtype == np.uint8
         check_size(name, self.size)
-        self._array, self._stretch, self._nodata = array, None, None
-        self._bands = np.array(choose_bands(name, array.shape[2], bands)) - 1
-        if array.dtype != np.uint8:
-            step = self.sample_step()
-            self._stretch, self._nodata = fit_stretch(np.ma.filled(array[::step, ::step, self._bands], 0), None)
+        chosen = checked_bands(name, array.shape[2], bands) if bands is not None else first_bands(array.shape[2])
+        self._bands = np.array(chosen) - 1
 
-    def _level_for(self, size: Size) -> Size:
-        return self.size
-
-    def _rows(self, top: int, bottom: int) -> Pixels:
-        return as_rgb(np.ma.filled(self._array[top:bottom].take(self._bands, 2), 0), self._stretch, self._nodata, None)
+    def raw(self, window: Window) -> tuple[NDArray, None]:
+        left, top, right, bottom = window
+        return np.ma.filled(self._array[top:bottom, left:right].take(self._bands, 2), 0), None

@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array, Indices
@@ -17,6 +17,7 @@ class Detections:
     scores: Array
     labels: Indices
     bow_scores: Array  # the chance that the bow is the right end; NaN if the model does not say
+    at_edge: NDArray[np.bool_]  # whether the hull runs off the imagery
 
     @classmethod
     def of(
@@ -26,7 +27,13 @@ class Detections:
         given = np.asarray(boxes, dtype=float)
         padded = np.pad(given, ((0, 0), (0, 6 - given.shape[1]))) if given.size else np.zeros((0, 6))
         bow_scores = np.full(len(padded), np.nan) if bow_scores is None else np.asarray(bow_scores, dtype=float)
-        return cls(padded, np.asarray(scores, dtype=float), np.asarray(labels, dtype=np.intp), bow_scores)
+        return cls(
+            padded,
+            np.asarray(scores, dtype=float),
+            np.asarray(labels, dtype=np.intp),
+            bow_scores,
+            np.zeros(len(padded), bool),
+        )
 
     @classmethod
     def joined(cls, parts: Sequence["Detections"]) -> "Detections":
@@ -37,7 +44,7 @@ class Detections:
         return len(self.scores)
 
     def __getitem__(self, rows: Any) -> "Detections":
-        return Detections(self.boxes[rows], self.scores[rows], self.labels[rows], self.bow_scores[rows])
+        return Detections(*(getattr(self, column.name)[rows] for column in fields(Detections)))
 
     def shifted(self, x: float, y: float) -> "Detections":
         return replace(self, boxes=self.boxes + (x, y, 0, 0, 0, 0))
@@ -53,7 +60,5 @@ class ScoutedDetections(Detections):
     scout_map: Array  # scores, on a coarser grid over the whole tile
 
 
-def tile_detections(scout_map: ArrayLike = (), **columns: Any) -> Detections:
-    """From a network's outputs, by name."""
-    found = Detections.of(**columns)
+def with_scout_map(found: Detections, scout_map: ArrayLike = ()) -> Detections:
     return ScoutedDetections(**vars(found), scout_map=np.asarray(scout_map)) if np.size(scout_map) else found

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from chpdet_plugin.errors import ChpdetError
 
+SPECIAL_STEPS = 0xFFFFFFF0  # from here on, Slurm numbers its batch and interactive shells
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -16,11 +18,11 @@ class Launch:
     @classmethod
     def from_environment(cls) -> "Launch":
         env = os.environ
-        # A batch script also sees its job's task count, but only a step started by srun has other ranks.
-        in_batch_script = "SLURM_JOB_ID" in env and "SLURM_STEP_ID" not in env
-        if "RANK" in env and "WORLD_SIZE" in env:
+        # Batch scripts, interactive shells and cluster notebooks also see ranks, but no other rank runs with them.
+        is_step = "SLURM_JOB_ID" not in env or int(env.get("SLURM_STEP_ID", SPECIAL_STEPS)) < SPECIAL_STEPS
+        if {"RANK", "WORLD_SIZE", "TORCHELASTIC_RUN_ID"} <= env.keys():
             values = [env["RANK"], env["WORLD_SIZE"], env.get("LOCAL_RANK", "0"), env.get("LOCAL_WORLD_SIZE", "1")]
-        elif "SLURM_PROCID" in env and not in_batch_script:
+        elif "SLURM_PROCID" in env and is_step and "SLURM_PTY_PORT" not in env:
             size = env.get("SLURM_STEP_NUM_TASKS") or env.get("SLURM_NTASKS", "1")
             values = [env["SLURM_PROCID"], size, env.get("SLURM_LOCALID", "0"), "1"]  # srun binds cores itself
         else:

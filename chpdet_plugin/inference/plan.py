@@ -1,10 +1,9 @@
 """At which size and levels a scene is searched, from what is known of its resolution."""
 
 import math
-import warnings
 from dataclasses import dataclass
 
-from chpdet_plugin.errors import ChpdetError, ChpdetWarning
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Scene, Size, check_size, scaled_size
 from chpdet_plugin.inference.settings import Level, SceneSettings
 
@@ -12,6 +11,9 @@ MAX_ENLARGEMENT = 3  # for a model of one resolution: beyond this a hull is a fe
 MAX_ENLARGEMENT_WITH_LEVELS = 2
 FINDABLE_PX = 10  # a level reports shorter boxes too, but misses most vessels of their size
 FINDABLE_WITHOUT_LEVELS_PX = 20  # five map cells
+MAX_GSD_MISMATCH = 0.1
+
+PixelSize = tuple[float, float]  # width and height on the ground, in metres
 
 
 @dataclass(frozen=True)
@@ -22,21 +24,26 @@ class Plan:
     min_length_px: float  # the shortest findable vessel, in the scene's own pixels
     max_length_px: float = math.inf  # in model pixels
 
-    @property
-    def min_length_m(self) -> float | None:
-        return self.gsd_m and self.min_length_px * self.gsd_m
 
-
-def plan_search(scene: Scene, settings: SceneSettings, gsd_m: float | None = None) -> Plan:
+def pixel_size_m(scene: Scene, gsd_m: float | None = None) -> PixelSize | None:
     """`gsd_m` overrides the scene's georeferencing."""
-    pixel_m = (gsd_m, gsd_m) if gsd_m else None
-    if scene.georeference and not gsd_m:
-        pixel_m = scene.georeference.pixel_size_m(scene.size[0] / 2, scene.size[1] / 2)
-        if not min(pixel_m) > 0:
+    stated = scene.georeference and scene.georeference.pixel_size_m(scene.size[0] / 2, scene.size[1] / 2)
+    if not gsd_m:
+        if stated and not min(stated) > 0:
             raise ChpdetError(f"{scene.name}: its georeferencing gives its pixels no size; correct or remove it")
-    size, max_length_px = scene.scaled_size(settings.scale), math.inf
+        return stated
+    if stated and abs(gsd_m - (stated_m := math.sqrt(math.prod(stated)))) > MAX_GSD_MISMATCH * stated_m:
+        scene.warn(
+            f"its georeferencing says {stated_m:.3g} m per pixel, but the given {gsd_m:.3g} m is used, so lengths "
+            "will not match the outlines on a map; leave out --gsd unless the file is wrong"
+        )
+    return gsd_m, gsd_m
+
+
+def plan_search(scene: Scene, settings: SceneSettings, pixel_m: PixelSize | None = None) -> Plan:
+    size, max_length_px, gsd_m = scene.scaled_size(settings.scale), math.inf, None
     if pixel_m:
-        gsd_m, model_gsd_m = math.sqrt(math.prod(pixel_m)), _model_gsd_m(scene.name, pixel_m, settings)
+        gsd_m, model_gsd_m = math.sqrt(math.prod(pixel_m)), _model_gsd_m(scene, pixel_m, settings)
         size = scene.scaled_size(pixel_m[0] / model_gsd_m, pixel_m[1] / model_gsd_m)
         check_size(f"{scene.name}, at the model's resolution", size)
         max_length_px = settings.max_length_m / model_gsd_m
@@ -57,19 +64,18 @@ def level_size(plan: Plan, level: Level) -> Size:
     return scaled_size(plan.size, level.scale)
 
 
-def _model_gsd_m(name: str, pixel_m: tuple[float, float], settings: SceneSettings) -> float:
+def _model_gsd_m(scene: Scene, pixel_m: PixelSize, settings: SceneSettings) -> float:
     if settings.levels:
         finest_m, coarsest_m = settings.gsd_range_m
         model_gsd_m, limit_m = min(max(min(pixel_m), finest_m), coarsest_m), MAX_ENLARGEMENT_WITH_LEVELS * coarsest_m
     elif settings.model_gsd_m:
         model_gsd_m, limit_m = settings.model_gsd_m, MAX_ENLARGEMENT * settings.model_gsd_m
     else:
-        message = "the model does not state its resolution (scene.gsd_m), so images are not rescaled to it"
-        warnings.warn(message, ChpdetWarning, stacklevel=2)
+        scene.warn("the model does not state its resolution (scene.gsd_m), so the image is not rescaled to it")
         return math.sqrt(math.prod(pixel_m)) / settings.scale
     if max(pixel_m) > 1.01 * limit_m:  # a map projection stretches a nominal pixel a little
         raise ChpdetError(
-            f"{name}: at {max(pixel_m):.3g} m per pixel it is too coarse for this model, which accepts up to "
+            f"{scene.name}: at {max(pixel_m):.3g} m per pixel it is too coarse for this model, which accepts up to "
             f"{limit_m:.3g} m; use finer imagery"
         )
     return model_gsd_m

@@ -1,5 +1,7 @@
 """Joins the tiles' detections so that each ship appears once, at full length. Units are model pixels."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from chpdet_plugin import geometry
@@ -54,9 +56,10 @@ def _join_fragments(parts: Detections, windows: Indices) -> Detections:
             reach = (ends[members] - box[:2]) @ forward
             box[:2] += forward * (reach.max() + reach.min()) / 2
             box[2] = reach.max() - reach.min()
-        joined.append(
-            Detections.of([box], [parts.scores[members].max()], parts.labels[[main]], parts.bow_scores[[main]])
+        whole = dict(
+            boxes=box[None], scores=parts.scores[members].max()[None], at_edge=parts.at_edge[members].any()[None]
         )
+        joined.append(replace(parts[[main]], **whole))
     return Detections.joined(joined)
 
 

@@ -1,7 +1,6 @@
 """Runs any tile detector over a whole scene. `mim test`, `compare`, `detect` and the API all come through here."""
 
 import math
-import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,7 +13,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
-from chpdet_plugin.errors import ChpdetWarning
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.scene import Pyramid, Scene, Size
@@ -26,6 +24,9 @@ from chpdet_plugin.inference.plan import Plan, level_size
 from chpdet_plugin.inference.seams import mend_seams
 from chpdet_plugin.inference.settings import Level, SceneSettings
 from chpdet_plugin.inference.tiling import TileGrid
+
+NOTHING_SEARCHED = "is all black or nodata, so nothing was searched"
+EDGE_PX = 3  # a hull that ends this near the edge of the imagery may go on
 
 Item = TypeVar("Item")
 # Takes a tile, a score below which boxes are not wanted and, in a model with several, `network=`.
@@ -56,10 +57,14 @@ def find_candidates(scene: Scene, plan: Plan, model: TileModel, progress: Progre
     unguided = [level for level in reversed(plan.levels) if not level.scout_thr]
     found = Detections.joined([search.run(level) for level in unguided + [one for one in plan.levels if one.scout_thr]])
     if search.capped:
-        message = f"{search.capped} tile(s) reached the cap of {model.max_per_tile} detections, so ships may be missing"
-        warnings.warn(f"{scene.name}: {message}; raise the config's test_cfg.max_per_img", ChpdetWarning, stacklevel=2)
+        scene.warn(
+            f"{search.capped} tile(s) reached the cap of {model.max_per_tile} detections, so ships may be missing; "
+            "raise the config's test_cfg.max_per_img"
+        )
     if not search.searched:
-        warnings.warn(f"{scene.name}: is all black or nodata, so nothing was searched", ChpdetWarning, stacklevel=2)
+        scene.warn(NOTHING_SEARCHED)
+    outlines = geometry.hull_points(found.boxes, [1, -1, 0, 0], [0, 0, 1, -1])
+    found.at_edge[:] |= ((outlines < EDGE_PX) | (outlines > np.subtract(plan.size, EDGE_PX))).any(axis=(1, 2))
     if model.directed:
         found.boxes[:, 5] *= np.array(model.directed)[found.labels]
     return found[found.boxes[:, 2] <= plan.max_length_px]
@@ -126,7 +131,9 @@ class _Search:
         if isinstance(found, ScoutedDetections) and (finer := self.guides.get(level)):
             points = scouting.scouted_points(found.scout_map, pixels.shape[1], finer.scout_thr or 0)
             self.scouted.setdefault(finer, []).append((points + origin) * (finer.scale / level.scale))
-        return found[(found.scores >= self.floor) & _on_imagery(found.boxes, pixels)].shifted(*origin)
+        found = found[(found.scores >= self.floor) & np.isfinite(found.boxes.sum(axis=1))]
+        found = found[_on_imagery(found.boxes, pixels)]
+        return replace(found, at_edge=_ends_on_nodata(found.boxes, pixels)).shifted(*origin)
 
     def _in_windows(
         self, predict: Predict, pixels: Pixels, level: Level, origin: Array, marked: NDArray[np.bool_]
@@ -148,12 +155,23 @@ def _tiling(settings: SceneSettings, level: Level) -> SceneSettings:
     return replace(settings, overlap_px=min(settings.overlap_px, math.ceil(1.25 * level.lengths_px[1])))
 
 
-def _on_imagery(boxes: Array, pixels: Pixels) -> np.ndarray:
-    """False for a box that is not finite, or whose keel lies mostly on nodata."""
-    finite = np.isfinite(boxes.sum(axis=1))
-    keel = geometry.hull_points(np.where(finite[:, None], boxes, 0), [-0.4, -0.2, 0, 0.2, 0.4], [0] * 5)
-    x, y = np.clip(keel, 0, np.array(pixels.shape[1::-1]) - 1).astype(int).transpose(2, 0, 1)
-    return finite & (pixels[y, x].any(axis=2).sum(axis=1) >= 3)
+def _has_data(points: Array, pixels: Pixels) -> NDArray[np.bool_]:
+    """For (N, K, 2) points. Those outside the tile count as the nearest pixel inside."""
+    x, y = np.clip(points, 0, np.array(pixels.shape[1::-1]) - 1).astype(int).transpose(2, 0, 1)
+    return pixels[y, x].any(axis=2)
+
+
+def _on_imagery(boxes: Array, pixels: Pixels) -> NDArray[np.bool_]:
+    """False for a box whose keel lies mostly on nodata."""
+    return _has_data(geometry.hull_points(boxes, [-0.4, -0.2, 0, 0.2, 0.4], [0] * 5), pixels).sum(axis=1) >= 3
+
+
+def _ends_on_nodata(boxes: Array, pixels: Pixels) -> NDArray[np.bool_]:
+    """Several points past each end are tried, as one alone could be a black shadow."""
+    reach = boxes[:, 2:3] / 2 + EDGE_PX * np.array([1, 3, 6])
+    steps = reach[..., None] * geometry.forward_vectors(boxes)[:, None]
+    bow, stern = (_has_data(boxes[:, None, :2] + end * steps, pixels).any(axis=1) for end in (1, -1))
+    return ~(bow & stern)
 
 
 def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:

@@ -9,7 +9,6 @@ from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.inference.detections import Detections
-from chpdet_plugin.inference.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,12 @@ class Ship:
     lat: float | None = None
     true_heading_deg: float | None = None  # clockwise from true north
     outline_lonlat: list[list[float]] | None = None  # four corners, the front edge first
+    id: str | None = None  # given by `chpdet detect`, and the same on every rerun
     bow_score: float | None = None  # the chance that the bow is the right end
+    at_edge: bool | None = None  # cut by the edge of the imagery, so perhaps longer
+    bow_lon: float | None = None
+    bow_lat: float | None = None
+    time: str | None = None  # ISO 8601, if the file states it
 
     @property
     def box(self) -> tuple[float, ...]:
@@ -46,9 +50,10 @@ class Ship:
 class Ships(list[Ship]):
     """A scene's ships, and the shortest vessel that could have been found in it."""
 
-    def __init__(self, ships: Iterable[Ship], plan: Plan) -> None:
+    def __init__(self, ships: Iterable[Ship], min_length_px: float, gsd_m: float | None) -> None:
         super().__init__(ships)
-        self.gsd_m, self.min_length_px, self.min_length_m = plan.gsd_m, plan.min_length_px, plan.min_length_m
+        self.gsd_m, self.min_length_px = gsd_m, round(min_length_px, 1)
+        self.min_length_m = gsd_m and round(min_length_px * gsd_m, 1)
 
 
 COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lonlat"]
@@ -60,6 +65,7 @@ def describe_ships(
     pixels_from_model: Array,
     georeference: Georeference | None,
     gsd_m: float | None,
+    time: str | None = None,
 ) -> list[Ship]:
     """Ships from detections in model pixels, rounded well below their error so that files compare equal."""
     boxes = geometry.transform_boxes(found.boxes, pixels_from_model)
@@ -73,12 +79,15 @@ def describe_ships(
     columns.update(label=np.array(classes, dtype=object)[found.labels], score=found.scores.round(4))
     columns.update(bow_x_px=bows[:, 0], bow_y_px=bows[:, 1], heading_deg=heading(geometry.compass_deg(boxes[:, 4])))
     columns.update(bow_score=np.where(has_bow & ~np.isnan(found.bow_scores), found.bow_scores.round(3), np.array(None)))
+    columns.update(at_edge=found.at_edge)
     if georeference and len(found):
         ground = georeference.locate(found.boxes, pixels_from_model)
         columns.update(lon=ground.centres[:, 0].round(7), lat=ground.centres[:, 1].round(7))
         columns.update(length_m=ground.length_m.round(2), beam_m=ground.beam_m.round(2))
         columns.update(true_heading_deg=heading(ground.true_heading_deg), outline_lonlat=ground.corners.round(7))
+        bow_lon, bow_lat = np.where(has_bow, ground.bows.T.round(7), np.array(None))
+        columns.update(bow_lon=bow_lon, bow_lat=bow_lat)
     if gsd_m:
         columns.update(length_m=(boxes[:, 2] * gsd_m).round(2), beam_m=(boxes[:, 3] * gsd_m).round(2))
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [Ship(**dict(zip(columns, row, strict=True))) for row in rows]
+    return [Ship(**dict(zip(columns, row, strict=True)), time=time) for row in rows]

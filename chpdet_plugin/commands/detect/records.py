@@ -1,54 +1,63 @@
-"""What `chpdet detect` remembers of each image, and the files it has written for it."""
+"""What `chpdet detect` remembers of each scene."""
 
-import json
-import os
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
+from typing import Any
 
-from chpdet_plugin.commands.detect.inputs import STATE_FOLDER, Input
-from chpdet_plugin.errors import ChpdetWarning
-from chpdet_plugin.files import file_digest, read_json, write_text
 from chpdet_plugin.inference.ships import Ship
+
+FORMAT_VERSION = 2
+STATE_FOLDER = ".chpdet"
+SEARCHED, NOT_SEARCHED, FAILED = "searched", "not searched", "failed"
+
+
+@dataclass
+class Place:
+    """Which image a record is of. Either path finds it, so the folder can move with or without its images."""
+
+    key: str  # the record's name
+    image: str  # as last given
+    stem: str  # of its outputs
+    absolute: str = ""
+    relative: str = ""  # to the output folder
+
+
+@dataclass
+class Findings:
+    """The result of one search of a scene."""
+
+    key: str = ""  # of the files and settings that gave it
+    settings: dict[str, Any] = field(default_factory=dict)
+    ships: list[Ship] = field(default_factory=list)
+    size: tuple[int, int] = (0, 0)
+    georeferenced: bool = False
+    status: str = NOT_SEARCHED
+    gsd_m: float | None = None
+    gsd_source: str = ""
+    bands: str = ""
+    min_length_m: float | None = None
+    time: str | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Record:
-    search_key: str = ""  # of the image and options that gave `ships`
-    ships: list[Ship] = field(default_factory=list)
-    size: tuple[int, int] = (0, 0)
-    georeferenced: bool = False
-    written: dict[str, str] = field(default_factory=dict)  # our files, below the output folder, with digests
+    place: Place
+    findings: Findings = field(default_factory=Findings)
+    outputs: list[str] = field(default_factory=list)  # files that show these findings, below the output folder
     finished_key: str = ""  # of the last request that was carried out, or that failed
-    error: str | None = None
+    error: str | None = None  # why the scene could not be searched; earlier findings stay
+    output_errors: list[str] = field(default_factory=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        findings = vars(self.findings) | dict(ships=list(map(vars, self.findings.ships)))
+        return vars(self) | dict(format_version=FORMAT_VERSION, place=vars(self.place), findings=findings)
 
     @classmethod
-    def load(cls, out: Path, item: Input) -> "Record":
-        stored = read_json(out / STATE_FOLDER / f"{item.id}.json")
-        stored["ships"] = [Ship(**ship) for ship in stored.get("ships", ())]
-        return cls(**stored)
-
-    def save(self, out: Path, item: Input) -> None:
-        write_text(out / STATE_FOLDER / f"{item.id}.json", json.dumps(asdict(self)))
-
-    def remove_outputs(self, out: Path) -> None:
-        """They would contradict a new search. Those that the user has edited stay."""
-        for name, digest in self.written.items():
-            with suppress(FileNotFoundError):
-                if file_digest(out / name) == digest:
-                    os.remove(out / name)
-        self.written = {}
-
-    def provide(self, out: Path, name: str, write: Callable[[Path], None], may_be_edited: bool = False) -> None:
-        """Write an output unless it is up to date, or could hold someone's work."""
-        path = out / name
-        if path.exists() and name in self.written:
-            return
-        if path.exists() and may_be_edited:
-            message = f"{path}: may have been edited, so it is kept; delete it to have it written again"
-            warnings.warn(message, ChpdetWarning, stacklevel=2)
-            return
-        write(path)
-        self.written[name] = file_digest(path)
+    def from_dict(cls, stored: dict[str, Any]) -> "Record | None":
+        """None if it is damaged."""
+        try:
+            findings = Findings(**stored["findings"] | dict(ships=[Ship(**one) for one in stored["findings"]["ships"]]))
+            rest = {name: stored[name] for name in ("outputs", "finished_key", "error", "output_errors")}
+            return cls(Place(**stored["place"]), findings, **rest)
+        except (KeyError, TypeError):
+            return None

@@ -1,4 +1,4 @@
-"""`chpdet detect`: many scenes, resumably, on any number of ranks.
+"""Many scenes, resumably, on any number of ranks.
 
 Each finished scene leaves a record in `DIR/.chpdet`. Whichever rank finds all of them there writes the tables,
 so ranks need no channel but the file system.
@@ -8,26 +8,34 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from chpdet_plugin.api import Detector, check_options, usable_cores
-from chpdet_plugin.commands.detect import writers
-from chpdet_plugin.commands.detect.inputs import PICTURE_SUFFIX, Input, list_inputs
-from chpdet_plugin.commands.detect.records import Record
+from chpdet_plugin.api import Detector, check_options
+from chpdet_plugin.commands.detect.folder import OutputFolder
+from chpdet_plugin.commands.detect.inputs import fingerprint, list_inputs
+from chpdet_plugin.commands.detect.outputs import write_outputs
+from chpdet_plugin.commands.detect.records import SEARCHED, Findings, Place, Record
+from chpdet_plugin.commands.detect.searching import Searcher
+from chpdet_plugin.commands.detect.tables import write_tables
+from chpdet_plugin.commands.detect.writers import with_ids
 from chpdet_plugin.errors import ChpdetError, describe_os_error
-from chpdet_plugin.files import file_digest, write_text
+from chpdet_plugin.files import file_digest
+from chpdet_plugin.imagery.area import Area
+from chpdet_plugin.imagery.mosaic import Tile, group_tiles
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.launch import Launch
+from chpdet_plugin.inference.machine import usable_cores
 from chpdet_plugin.inference.search import Progress
 
 MAX_WORKERS = 4  # each holds a scene's strips and the network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
+NOT_A_TILE = "touches no other input on the same map grid, so it was searched alone"
 
 
 @dataclass(frozen=True)
@@ -38,58 +46,105 @@ class Options:
     bands: Sequence[int] | None = None
     draw: bool = True
     label_formats: Sequence[str] = ()
+    aoi: Path | None = None
+    mosaic: bool = False
+    min_length: float | None = None
+    threads: int | None = None
+    device: str | None = None
+    debug: bool = False
 
 
 @dataclass(frozen=True)
 class Outcome:
-    images: int
+    searched: list[Findings]
     resumed: int
-    ships: int
+    earlier: int  # scenes of other runs in the tables
     failures: list[str]
     complete: bool  # False while other ranks are still at work
 
 
+@dataclass(frozen=True)
+class Job:
+    """What is searched as one scene: an input, or the tiles of a mosaic."""
+
+    places: list[Place]
+    tiles: list[Tile] = field(default_factory=list)
+
+
 class DetectionRun:
     def __init__(self, given: Sequence[str], out: Path, options: Options) -> None:
-        check_options(options.gsd, options.score_thr, options.bands)
-        self.inputs, self.out, self.options = list_inputs(given, out), out, options
-        launch = Launch.from_environment()
-        self.share = self.inputs[launch.rank :: launch.size]
-        cores = max(usable_cores() // max(launch.local_size, 1), 1)
+        check_options(options.gsd, options.score_thr, options.bands, options.min_length)
+        self.options, self.launch, images = options, Launch.from_environment(), list_inputs(given)
+        cores = options.threads or max(usable_cores() // max(self.launch.local_size, 1), 1)
         # Small images keep one network from filling the cores, so several are searched at once.
-        self.workers = max(min(cores, MAX_WORKERS, len(self.share) // SCENES_PER_WORKER), 1)
-        self.detector = Detector(options.model, threads=cores // self.workers)
+        scenes = 1 if options.mosaic else len(images) // self.launch.size
+        self.workers = max(min(cores, MAX_WORKERS, scenes // SCENES_PER_WORKER), 1)
+        detector = Detector(options.model, cores // self.workers, options.device)
+        area = Area(options.aoi) if options.aoi else None
+        self.searcher = Searcher(detector, options.gsd, options.score_thr, options.bands, area, options.min_length)
         self.settings = dict(
-            format_version=writers.FORMAT_VERSION,
-            model_sha256=file_digest(self.detector.path),
+            model_sha256=file_digest(detector.path),
             gsd=options.gsd,
-            score_thr=self.detector.card.scene.score_thr if options.score_thr is None else options.score_thr,
+            score_thr=detector.card.scene.score_thr if options.score_thr is None else options.score_thr,
             bands=options.bands and list(options.bands),
+            aoi_sha256=options.aoi and file_digest(options.aoi),
+            mosaic=options.mosaic,
+            min_length=options.min_length,
         )
+        self.folder = OutputFolder(out)
+        self.places = self.folder.admit(images)
+        for place in self.folder.damaged:  # their rows would otherwise drop out of the tables
+            if place not in self.places and (path := self.folder.locate(place)):
+                self.places.append(replace(place, absolute=path))
         self._stopping = threading.Event()
-        self._resumed: list[Input] = []
+        self._resumed: list[Place] = []
 
     def run(self) -> Outcome:
-        bar_format = "{l_bar}{bar}| {n:.1f}/{total} images [{elapsed}<{remaining}]"
-        with tqdm(total=len(self.share), bar_format=bar_format, disable=None, leave=False) as bar:
+        jobs = self._mosaic_jobs() if self.options.mosaic else [Job([place]) for place in self.places]
+        share = jobs[self.launch.rank :: self.launch.size]
+        bar_format = "{l_bar}{bar}| {n:.1f}/{total} scenes [{elapsed}<{remaining}]"
+        with tqdm(total=len(share), bar_format=bar_format, disable=None, leave=False) as bar:
             pool = ThreadPoolExecutor(self.workers)
             try:
-                own = dict(zip(self.share, pool.map(lambda item: self._process(item, bar), self.share), strict=True))
+                own = [record for records in pool.map(lambda job: self._process(job, bar), share) for record in records]
             finally:
                 self._stopping.set()
                 pool.shutdown(cancel_futures=True)
-        everyones = {item: record for item in self.inputs if (record := own.get(item) or self._finished(item))}
-        complete = len(everyones) == len(self.inputs)
-        records = everyones if complete else own
-        found = {item: record for item, record in records.items() if not record.error}
-        # A mistyped path must not empty the tables of an earlier run.
-        if complete and (found or not (self.out / "detections.csv").exists()):
-            self._write_tables(found)
-        failures = [record.error for record in records.values() if record.error]
-        ships = sum(len(record.ships) for record in found.values())
-        return Outcome(len(found), len(self._resumed), ships, failures, complete)
 
-    def _process(self, item: Input, bar: tqdm) -> Record:
+        # A record that could not be saved still counts in this run's tables.
+        records = self.folder.records() | {record.place.key: record for record in own}
+        keys = {place.key: self._keys(job)[1] for job in jobs if self.launch.size > 1 for place in job.places}
+        complete = all(key in records and records[key].finished_key == finished for key, finished in keys.items())
+        this_run = [records[place.key] for place in self.places] if complete else own
+        failures = list(dict.fromkeys(fault for one in this_run for fault in (one.error, *one.output_errors) if fault))
+        if complete:
+            self._forget_mistyped(records)
+            failures += write_tables(self.folder, list(records.values()), self.settings)
+        searched = [one.findings for one in this_run if not one.error and one.findings.status == SEARCHED]
+        return Outcome(searched, len(self._resumed), (len(records) - len(this_run)) * complete, failures, complete)
+
+    def _forget_mistyped(self, records: dict[str, Record]) -> None:
+        """An earlier run's path that never led to a file."""
+        for key in records.keys() - {place.key for place in self.places}:
+            if (
+                records[key].error
+                and records[key].findings.status != SEARCHED
+                and not self.folder.locate(records[key].place)
+            ):
+                self.folder.forget(records.pop(key).place.key)
+
+    def _mosaic_jobs(self) -> list[Job]:
+        tiles = {}
+        for place in self.places:
+            # One that cannot be opened is searched alone, which names its fault.
+            with self._blamed_on([Record(place)]), RasterScene(_path_of(place), self.options.bands, True) as scene:
+                tiles[scene.name] = Tile.of(scene)
+        groups = [group for group in group_tiles(list(filter(None, tiles.values()))) if len(group) > 1]
+        alone = {_path_of(place): place for place in self.places}
+        mosaics = [Job([alone.pop(tile.path) for tile in group], group) for group in groups]
+        return mosaics + [Job([place]) for place in alone.values()]
+
+    def _process(self, job: Job, bar: tqdm) -> list[Record]:
         shown = 0.0
 
         def progress(done: int, total: int) -> None:
@@ -97,67 +152,61 @@ class DetectionRun:
             if self._stopping.is_set():
                 raise KeyboardInterrupt
             bar.update(max(done / total - shown - 1e-9, 0))
-            shown = done / total
+            shown = max(done / total, shown)
 
-        record, (search_key, finished_key) = Record.load(self.out, item), self._keys(item)
-        record.error = None
-        try:
-            if os.path.isdir(item.path):
-                raise ChpdetError(f"{item.path}: holds no readable JPEG, PNG, BMP or TIFF images; check the path")
-            if record.search_key == search_key:
-                self._resumed.append(item)
-            else:
-                self._search(item, record, progress)
-                record.search_key = search_key
-            self._write_outputs(item, record)
-        except ChpdetError as error:
-            record.error = str(error)
-        except OSError as error:
-            record.error = f"{item.path}: {describe_os_error(error)}"
-        except MemoryError:
-            record.error = f"{item.path}: there is not enough memory for it; crop it"
-        record.finished_key = finished_key
-        record.save(self.out, item)
+        records = [replace(self.folder.load(one.key) or Record(one), place=one, error=None) for one in job.places]
+        search_key, finished_key = self._keys(job)
+        is_new = any(record.findings.key != search_key for record in records)
+        self._resumed += [] if is_new else job.places
+        with self._blamed_on(records):
+            for record, findings in zip(records, self._search(job, progress), strict=True) if is_new else ():
+                ships = with_ids(findings.ships, record.place.key, self.settings)
+                record.findings = replace(findings, key=search_key, settings=self.settings, ships=ships)
+        for record in records:
+            if not record.error:
+                with self._blamed_on([record]):
+                    write_outputs(self.folder, record, is_new, self.options.draw, self.options.label_formats)
+            record.finished_key = finished_key
+            try:
+                self.folder.save(record)
+            except OSError as error:
+                record.output_errors.append(f"cannot write {describe_os_error(error)}")
         progress(1, 1)
-        return record
+        return records
 
-    def _search(self, item: Input, record: Record, progress: Progress) -> None:
-        with RasterScene(item.path, self.options.bands, georeferenced=True) as scene:
-            ships = self.detector.detect_scene(scene, self.options.gsd, self.options.score_thr, progress)
-        record.remove_outputs(self.out)
-        record.ships, record.size, record.georeferenced = ships, scene.size, scene.georeference is not None
+    def _search(self, job: Job, progress: Progress) -> list[Findings]:
+        if job.tiles:
+            return self.searcher.search_mosaic(job.tiles, progress)
+        doubt = NOT_A_TILE if self.options.mosaic and len(self.places) > 1 else None
+        return [self.searcher.search_file(_path_of(job.places[0]), progress, doubt)]
 
-    def _write_outputs(self, item: Input, record: Record) -> None:
-        def draw(path: Path) -> None:
-            with RasterScene(item.path, self.options.bands) as scene:
-                writers.write_picture(path, scene, record.ships)
+    @contextmanager
+    def _blamed_on(self, records: Sequence[Record]) -> Iterator[None]:
+        """No one scene may end a batch, whatever it makes a library raise."""
+        image = records[0].place.image
+        try:
+            yield
+            return
+        except ChpdetError as error:
+            fault = str(error)
+        except OSError as error:
+            fault = f"{image}: {describe_os_error(error)}"
+        except MemoryError:
+            fault = f"{image}: there is not enough memory for it; crop it"
+        except Exception as error:
+            if self.options.debug:
+                raise
+            fault = f"{image}: could not be searched ({type(error).__name__}: {error}); --debug shows where"
+        for record in records:
+            record.error = fault
 
-        def label(path: Path) -> None:
-            # Beside a link to its image, the file is ready for labelImg2 and for training.
-            link = path.with_suffix(Path(item.path).suffix)
-            writers.write_labels(path, link.name, record.size, record.ships)
-            with suppress(OSError):  # it is there already, or this file system has no links
-                link.symlink_to(os.path.abspath(item.path))
-
-        if self.options.draw:
-            record.provide(self.out, f"{item.stem}{PICTURE_SUFFIX}", draw)
-        for name in self.options.label_formats:
-            record.provide(self.out, f"{name}/{item.stem}{writers.LABEL_SUFFIXES[name]}", label, may_be_edited=True)
-
-    def _write_tables(self, records: dict[Input, Record]) -> None:
-        rows = [(item.path, ship) for item, record in records.items() for ship in record.ships]
-        writers.write_table(self.out / "detections.csv", rows)
-        if any(record.georeferenced for record in records.values()):
-            writers.write_geojson(self.out / "detections.geojson", rows)
-        else:  # an earlier run's map would contradict the table
-            (self.out / "detections.geojson").unlink(missing_ok=True)
-        write_text(self.out / "detections.settings.json", json.dumps(self.settings, indent=2) + "\n")
-
-    def _keys(self, item: Input) -> tuple[str, str]:
+    def _keys(self, job: Job) -> tuple[str, str]:
         """Of what decides the ships, and of that together with the outputs asked for."""
-        search = hashlib.sha1(json.dumps([self.settings, item.fingerprint()]).encode()).hexdigest()
+        files = sorted((place.key, fingerprint(place.absolute)) for place in job.places)
+        search = hashlib.sha1(json.dumps([self.settings, files]).encode()).hexdigest()
         return search, f"{search} {self.options.draw} {sorted(self.options.label_formats)}"
 
-    def _finished(self, item: Input) -> Record | None:
-        record = Record.load(self.out, item)
-        return record if record.finished_key == self._keys(item)[1] else None
+
+def _path_of(place: Place) -> str:
+    """As the user gave it, if that leads to it from here."""
+    return place.image if os.path.realpath(place.image) == place.absolute else place.absolute

@@ -1,7 +1,9 @@
 """The files that `chpdet detect` writes."""
 
+import hashlib
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +14,27 @@ from shapely.affinity import translate
 from shapely.geometry.polygon import orient
 
 from chpdet_plugin import drawing
+from chpdet_plugin.commands.detect.records import FORMAT_VERSION
 from chpdet_plugin.files import write_csv, write_text
 from chpdet_plugin.imagery.scene import Scene, Size
 from chpdet_plugin.inference.ships import COLUMNS, Ship
 from chpdet_plugin.labels import dota, labelimg2
 from chpdet_plugin.labels.base import LabelledObject
 
-FORMAT_VERSION = 1
+PICTURE_SUFFIX = ".ships.jpg"
 LABEL_SUFFIXES = {"dota": ".txt", "labelimg2": ".xml"}
 
 Rows = Iterable[tuple[str, Ship]]  # each ship with its image's path
+
+
+def with_ids(ships: Iterable[Ship], scene_key: str, settings: dict[str, Any]) -> list[Ship]:
+    """An id is a digest of the scene, the model and the ship's place. Its letters keep it from being a number."""
+
+    def id_of(ship: Ship) -> str:
+        facts = [scene_key, settings.get("model_sha256"), ship.label, *(round(value) for value in ship.box[:3])]
+        return f"ship-{hashlib.sha1(json.dumps(facts).encode()).hexdigest()[:12]}"
+
+    return [replace(ship, id=id_of(ship)) for ship in ships]
 
 
 def write_table(path: Path, rows: Rows) -> None:
@@ -61,9 +74,9 @@ def write_picture(path: Path, scene: Scene, ships: Sequence[Ship]) -> None:
     drawing.save_picture(picture, path)
 
 
-def write_labels(path: Path, image_name: str, size: Size, ships: Sequence[Ship]) -> None:
+def write_labels(path: Path, label_format: str, image_name: str, size: Size, ships: Sequence[Ship]) -> None:
     objects = [LabelledObject(ship.label, ship.box[:5], bool(ship.box[5]), difficult=False) for ship in ships]
-    if path.suffix == LABEL_SUFFIXES["dota"]:
+    if label_format == "dota":
         dota.write(path, objects)
     else:
         labelimg2.write(path, image_name, size, objects)

@@ -1,0 +1,121 @@
+"""The output folder: a record of every scene ever run into it, and files that are only replaced if they are ours."""
+
+import hashlib
+import json
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+from itertools import count
+from pathlib import Path
+
+from chpdet_plugin.commands.detect.format_1 import Format1Folder
+from chpdet_plugin.commands.detect.records import FORMAT_VERSION, STATE_FOLDER, Place, Record
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning
+from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
+from chpdet_plugin.labels.base import name_key
+
+MAX_STEM_BYTES = 200  # file systems allow 255 for the whole name
+
+
+class OutputFolder:
+    def __init__(self, path: Path) -> None:
+        self.path, self._state = path, path / STATE_FOLDER
+        # A file is ours if its digest is a name in here. Ranks can add to that without a lock.
+        self._ours = self._state / "written"
+        self._ours.mkdir(parents=True, exist_ok=True)
+        self._register = self._state / "places.json"  # also in each record, so that either can be lost
+        self.places: dict[str, Place] = {}
+        with suppress(TypeError):
+            self.places = {key: Place(**place) for key, place in read_json(self._register).items()}
+        records = self.records()
+        self.places |= {key: record.place for key, record in records.items()}
+        self.damaged = [place for key, place in self.places.items() if key not in records and self._file(key).exists()]
+
+    def records(self) -> dict[str, Record]:
+        """All that can be read, in the order that their scenes came."""
+        keys = dict.fromkeys([*self.places, *sorted(path.stem for path in self._state.glob(f"{'?' * 40}.json"))])
+        return {key: record for key in keys if (record := self.load(key))}
+
+    def load(self, key: str) -> Record | None:
+        stored = read_json(self._file(key))
+        if "search_key" in stored:
+            for digest in stored.get("written", {}).values():
+                (self._ours / Path(digest).name).touch()
+            if record := self._format_1.record(key, stored):
+                self.save(record)
+            return record
+        if isinstance(version := stored.get("format_version"), int) and version > FORMAT_VERSION:
+            raise ChpdetError(f"{self.path}: was written by a newer chpdet_plugin; upgrade, or choose another folder")
+        return Record.from_dict(stored)
+
+    def save(self, record: Record) -> None:
+        write_text(self._file(record.place.key), json.dumps(record.to_dict()))
+
+    def locate(self, place: Place) -> str | None:
+        """Where its image is now."""
+        paths = [place.relative and os.path.join(os.path.realpath(self.path), place.relative), place.absolute]
+        return next((os.path.realpath(path) for path in paths if path and os.path.exists(path)), None)
+
+    def admit(self, images: Sequence[str]) -> list[Place]:
+        """Each image's place. Its name stays with it, so that no image takes over another's picture or labels."""
+        known = {self.locate(place) or place.absolute: place for place in self.places.values()}
+        by_name = {place.image: place for place in self.places.values() if not place.absolute}  # from format 1
+        taken, places = {name_key(place.stem) for place in self.places.values()}, []
+        for image in images:
+            real = os.path.realpath(image)
+            key = hashlib.sha1(os.fsencode(real)).hexdigest()
+            stem = os.fsencode(Path(os.path.abspath(image)).stem)[:MAX_STEM_BYTES].decode(errors="ignore")
+            same_key = self.places.get(key) or self.places.get(
+                hashlib.sha1(os.fsencode(os.path.abspath(image))).hexdigest()
+            )
+            place = (
+                known.get(real)
+                or by_name.pop(image, None)
+                or (same_key if same_key and not same_key.absolute else None)
+            )
+            if not place:
+                while key in self.places:  # its first owner has moved on with the folder
+                    key = hashlib.sha1(key.encode()).hexdigest()
+                place = self.places[key] = Place(key, image, f"{stem}-{key[:8]}" if name_key(stem) in taken else stem)
+                taken |= {name_key(place.stem)} if os.path.exists(real) else set()
+            place.image, place.absolute = image, real
+            with suppress(ValueError):  # on another drive
+                place.relative = os.path.relpath(real, os.path.realpath(self.path))
+            places.append(place)
+        write_text(self._register, json.dumps({key: vars(place) for key, place in self.places.items()}))
+        return places
+
+    def forget(self, key: str) -> None:
+        self.places.pop(key, None)
+        self._file(key).unlink(missing_ok=True)
+
+    def is_ours(self, name: str) -> bool:
+        path = self.path / name
+        return path.is_file() and (self._ours / file_digest(path)).exists()
+
+    def remove(self, name: str) -> None:
+        """Unless someone else has written or edited it."""
+        with suppress(FileNotFoundError):
+            if self.is_ours(name):
+                os.remove(self.path / name)
+
+    def write(self, name: str, write: Callable[[Path], None]) -> None:
+        """A file of someone else's that stands in the way is moved aside."""
+        path = self.path / name
+        with whole_file(path) as scratch:
+            write(scratch)
+            (self._ours / file_digest(scratch)).touch()
+            if path.is_file() and not self.is_ours(name):
+                names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
+                aside = path.rename(next(name for name in names if not os.path.lexists(name)))
+                message = f"{path}: is not as this version wrote it, so it is kept as {aside.name}"
+                warnings.warn(message, ChpdetWarning, stacklevel=2)
+
+    def _file(self, key: str) -> Path:
+        return self._state / f"{key}.json"
+
+    @cached_property
+    def _format_1(self) -> Format1Folder:
+        return Format1Folder(self.path)

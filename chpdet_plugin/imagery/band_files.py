@@ -1,0 +1,44 @@
+"""Deliveries that hold one scene as a file per band, such as a Sentinel-2 `.SAFE`."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from pathlib import Path
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.imagery.bands import band_sets, names_red_band
+from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, GdalFile
+
+
+def is_safe(folder: Path) -> bool:
+    return folder.suffix.upper() == ".SAFE" or (folder / "manifest.safe").is_file()
+
+
+def band_scenes(paths: Iterable[Path]) -> list[tuple[list[Path], list[Path]]]:
+    """As `band_sets`, less those whose files hold several bands, such as the tiles B2, B3 and B4 of a grid."""
+    images = sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
+    return [(colours, members) for colours, members in band_sets(images) if _is_one_band(colours[0])]
+
+
+def files_of_scene(path: Path) -> list[Path]:
+    """The red, green and blue files of a folder, or of the set whose red file this is; else just `path`."""
+    if not path.is_dir():
+        beside = path.parent.iterdir() if names_red_band(path) and path.is_file() else ()
+        return next((colours for colours, _ in band_scenes(beside) if colours[0] == path), [path])
+    if is_safe(path):  # level 2A has each band at three resolutions
+        scenes = band_scenes([*path.glob("GRANULE/*/IMG_DATA/*"), *path.glob("GRANULE/*/IMG_DATA/R10m/*")])
+    else:
+        scenes = band_scenes(path.iterdir())
+    if len(scenes) != 1:
+        raise ChpdetError(
+            f"{path}: holds {len(scenes)} sets of red, green and blue band files (B04, B03, B02), not one; "
+            "check that it is complete, or give one image"
+        )
+    return scenes[0][0]
+
+
+def _is_one_band(path: Path) -> bool:
+    try:
+        with closing(GdalFile(path, lambda doubt: None)) as file:
+            return file.dataset.count == 1
+    except ChpdetError:
+        return True  # reading the scene will name the fault

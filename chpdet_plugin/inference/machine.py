@@ -1,0 +1,28 @@
+"""How many cores this process may use."""
+
+import math
+import os
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    """By its CPU affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(min(cores, *map(math.ceil, _quotas(root)), cores), 1)
+
+
+def _quotas(root: Path) -> list[float]:
+    """In cores, of this process's control groups and all above them."""
+    groups, quotas = {PurePosixPath("/")}, []
+    with suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            own = PurePosixPath(line.split(":", 2)[-1])
+            groups |= {own, *own.parents}
+    for group in groups:
+        version_2, version_1 = (Path(f"{root}/sys/fs/cgroup{mount}{group}") for mount in ("", "/cpu"))
+        for files in ([version_2 / "cpu.max"], [version_1 / "cpu.cfs_quota_us", version_1 / "cpu.cfs_period_us"]):
+            with suppress(OSError, ValueError):  # absent, or "max"
+                quota, period = map(int, " ".join(file.read_text() for file in files).split())
+                quotas += [quota / period] if quota > 0 else []
+    return quotas
