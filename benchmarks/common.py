@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-HRSC = Path(os.environ.get("CHPDET_DATA", "data")).absolute() / "HRSC2016"
+DATA = Path(os.environ.get("CHPDET_DATA", "data")).absolute()
+HRSC = DATA / "HRSC2016"
 CHPDET = [sys.executable, "-m", "chpdet_plugin"]
 MOSAIC_CELL = (1240, 850)  # holds the largest HRSC2016 image
 

@@ -18,6 +18,7 @@ DEBUG_HELP = "show a traceback with any error"
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
     with warnings.catch_warnings():
+        warnings.simplefilter("default", ChpdetWarning)  # they are the command's messages, whatever PYTHONWARNINGS says
         warnings.showwarning = _show_warning
         try:
             return args.run(args) or OK

@@ -56,5 +56,5 @@ def painted_model(monkeypatch):
         shown.append(pixels.shape)
         return painted_predict(pixels, min_score)
 
-    monkeypatch.setattr(api, "load_onnx", lambda path, threads: (predict, painted_card()))
+    monkeypatch.setattr(api, "load_onnx", lambda *_: (predict, painted_card()))
     return shown

@@ -63,6 +63,12 @@ def painted_card(**scene):
     return ModelCard(["ship"], [True], settings, max_per_tile=1000)
 
 
+def placed(left_px=0, top_px=0, gsd_m=1.0):
+    """The georeferencing of an image whose corner lies that far into one UTM grid."""
+    corner = 500_000 + left_px, 6_000_000 - top_px
+    return dict(crs="EPSG:32631", transform=rasterio.Affine(gsd_m, 0, corner[0], 0, -gsd_m, corner[1]))
+
+
 def write_tiff(path, pixels, **profile):
     bands = np.atleast_3d(pixels).transpose(2, 0, 1)
     shape = dict(count=len(bands), height=bands.shape[1], width=bands.shape[2], dtype=bands.dtype)

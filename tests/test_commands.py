@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -154,6 +155,10 @@ def test_the_demo_runs_from_nothing(tmp_path, capsys):
         ("detect a.jpg --out out --model none.onnx", "no such model"),
         ("detect a.jpg --out out --model junk.onnx", "not a usable ONNX model"),
         ("detect a.jpg --out out --model junk.py", "checkpoint"),
+        ("detect a.jpg --out out --device abacus", "no device 'abacus', only cpu"),
+        ("detect a.jpg --out out --min-length -1", "in metres"),
+        ("detect a.jpg --out out --aoi none.geojson", "none.geojson"),
+        ("detect a.jpg --out out --model none.onnx --debug", "Traceback"),
         ("export none.py bundled a.onnx", "no such config"),
         ("export junk.py bundled a.onnx", "SyntaxError"),
         ("export DEMO none.pth a.onnx", "no such checkpoint"),
@@ -178,6 +183,12 @@ def test_a_wrong_call_is_a_message_and_status_2(tmp_path, capsys, call, cause):
     shutil.copy(DEMO, tmp_path / "alone.py")
     assert main([DEMO if word == "DEMO" else word for word in call.split()]) == 2
     assert cause in capsys.readouterr().err
+
+
+def test_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"chpdet {version('chpdet_plugin')}\n"
 
 
 def test_the_bridge_is_light_and_stands_in_for_missing_ops(tmp_path, monkeypatch):

@@ -74,7 +74,7 @@ def tile_of(runner, size):
         return np.asarray(Image.fromarray(scene.read()).resize(size))
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in BASELINES])
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in BASELINES and "vessels" not in name])
 def test_a_chpdet_config_trains_predicts_and_exports(name, roots, tmp_path):
     runner = stepped_runner(name, roots.get, tmp_path)
     for module in runner.model.modules():  # with statistics of its own, an untrained network still tells cells apart

@@ -11,6 +11,7 @@ from chpdet_plugin import geometry
 from chpdet_plugin.datasets import scene_cache
 from chpdet_plugin.datasets.sampler import CropSampler
 from chpdet_plugin.datasets.synthetic import write_harbours
+from chpdet_plugin.datasets.wrappers import classes_with_bows
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.models.head import CHPDetHead
 
@@ -155,7 +156,7 @@ def test_ucas_ids_from_511_are_planes_in_both_layouts(tmp_path, merged):
     (tmp_path / "ImageSets" / "train.txt").write_text("P0511\r\nP0001\r\n")
     dataset = build(tmp_path, "UCASAODDataset", split="train")
     assert [(one["bbox_label"], one["bbox"][5]) for one in objects_of(dataset)] == [(1, 1), (0, 0)]
-    assert dataset.metainfo["directed"] == [False, True]
+    assert classes_with_bows(dataset) == [False, True]
 
 
 @pytest.mark.parametrize(("kind", "name"), [("DOTATextDataset", "dota"), ("YOLOOBBDataset", "yolo")])

@@ -17,7 +17,7 @@ from chpdet_plugin.inference.launch import Launch
 SHIP = box(100, 60, 80, 20, 180)
 HEADER = (
     "image,label,score,cx_px,cy_px,length_px,beam_px,bow_x_px,bow_y_px,"
-    "heading_deg,length_m,beam_m,lon,lat,true_heading_deg"
+    "heading_deg,length_m,beam_m,lon,lat,true_heading_deg,id,bow_score,at_edge,bow_lon,bow_lat,time"
 )
 
 
@@ -116,7 +116,7 @@ def test_an_interrupted_run_resumes_and_only_changes_are_redone(scene, monkeypat
     assert (detect(*names), len(searched)) == (0, 5)
     assert [row["cx_px"] for row in read_table("out/detections.csv")] == ["100.0", "70.0", "100.0"]
     assert (detect(*names, "--score-thr", "0.1"), len(searched)) == (0, 8)
-    assert json.loads((tmp_path / "out/detections.settings.json").read_text())["format_version"] == 1
+    assert json.loads((tmp_path / "out/detections.settings.json").read_text())["format_version"] == 2
 
 
 def test_a_later_batch_never_takes_an_earlier_images_names(scene, painted_model, tmp_path):
@@ -136,18 +136,20 @@ def test_a_typo_keeps_the_table_and_a_new_search_removes_the_old_picture(scene, 
     assert read_table("out/detections.csv") == [] and not os.path.exists("out/a.ships.jpg")
 
 
-def test_an_output_that_cannot_be_written_costs_only_its_image(scene, painted_model):
+def test_an_output_that_cannot_be_written_is_named_and_costs_no_ship(scene, painted_model, capsys):
     os.makedirs("out/a.ships.jpg")
     assert detect(scene("a.png"), scene("b.png")) == 1
-    assert [row["image"] for row in read_table("out/detections.csv")] == ["b.png"]
+    assert [row["image"] for row in read_table("out/detections.csv")] == ["a.png", "b.png"]
+    assert "failed: cannot write out/a.ships.jpg" in capsys.readouterr().err
 
 
 def test_linked_folders_are_searched_once_and_other_imagery_is_named(scene, painted_model, tmp_path, capsys):
     scene("elsewhere/a.png")
-    scene("in/b.webp")
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/b.ecw").write_text("ECW")
     (tmp_path / "in/link").symlink_to(tmp_path / "elsewhere")
     (tmp_path / "elsewhere/loop").symlink_to(tmp_path / "in")
-    assert detect("in") == 1 and "b.webp" in capsys.readouterr().err
+    assert detect("in") == 1 and "b.ecw" in capsys.readouterr().err
     assert [row["image"] for row in read_table("out/detections.csv")] == ["in/link/a.png"]
 
 
@@ -178,7 +180,10 @@ def test_written_labels_can_be_trained_on_and_corrections_survive(
 @pytest.mark.parametrize(
     ("env", "expected"),
     [
-        (dict(RANK="3", WORLD_SIZE="4"), (3, 4)),
+        (dict(RANK="3", WORLD_SIZE="4", TORCHELASTIC_RUN_ID="none"), (3, 4)),
+        (dict(RANK="1", WORLD_SIZE="4"), (0, 1)),  # left over, with no launcher
+        (dict(SLURM_JOB_ID="7", SLURM_STEP_ID="0", SLURM_PROCID="0", SLURM_NTASKS="4", SLURM_PTY_PORT="1"), (0, 1)),
+        (dict(SLURM_JOB_ID="7", SLURM_STEP_ID="4294967290", SLURM_PROCID="0", SLURM_NTASKS="4"), (0, 1)),  # salloc
         (dict(SLURM_JOB_ID="7", SLURM_STEP_ID="0", SLURM_PROCID="1", SLURM_NTASKS="2"), (1, 2)),
         (dict(SLURM_JOB_ID="7", SLURM_PROCID="0", SLURM_NTASKS="8"), (0, 1)),  # a batch script without srun
     ],
@@ -190,7 +195,7 @@ def test_ranks_come_from_the_launcher(monkeypatch, env, expected):
 
 
 def test_ranks_together_give_the_files_of_one_process(harbours, tmp_path):
-    arguments = ["detect", harbours, "--score-thr", "0.1", "--out"]
+    arguments = ["detect", harbours, "--threads", "1", "--score-thr", "0.1", "--out"]
     run_script("chpdet", *arguments, tmp_path / "one")
     ranks = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     run_script("torchrun", *ranks, "-m", "chpdet_plugin", *arguments, tmp_path / "torchrun")
@@ -200,7 +205,7 @@ def test_ranks_together_give_the_files_of_one_process(harbours, tmp_path):
     one, *others = (
         {p.name: p.read_bytes() for p in (tmp_path / name).glob("[!.]*")} for name in ("one", "torchrun", "slurm")
     )
-    assert len(one) == 8 and len(read_table(tmp_path / "one/detections.csv")) > 10
+    assert len(one) == 9 and len(read_table(tmp_path / "one/detections.csv")) > 10
     assert others == [one, one]
 
 

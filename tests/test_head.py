@@ -46,7 +46,7 @@ def test_encoding_then_decoding_returns_the_ships(degrees):
     for name, channels in layout.items():
         passes_channels(head.stacks[0][name], *channels)
 
-    boxes, scores, labels = head.predict_by_feat(None, features, torch.zeros(()))
+    boxes, scores, labels = head.predict_by_feat(features, torch.tensor(0.05))
     boxes, truth = boxes[labels.argsort(descending=True)].detach().numpy(), np.array(truth)
     assert scores.tolist() == pytest.approx([0.99, 0.99])
     assert boxes[:, :4] == pytest.approx(truth[:, :4], abs=1e-3)

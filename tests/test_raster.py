@@ -19,6 +19,7 @@ from chpdet_plugin.imagery.scene import ArrayScene
 
 SHIP = box(120, 70, 90, 24, 30)
 PIXELS = paint_ships((301, 203), [SHIP])
+STRETCHED_WATER = [11, 31, 62]  # levels 10 to 250 go to 12 / 267 to 255 / 255 of the range
 
 
 def read(path, size=None, **options):
@@ -71,12 +72,12 @@ def test_reduced_jpeg_decoding_keeps_positions(tmp_path):
 )
 def test_eleven_bit_bands_with_a_border_get_one_stretch(tmp_path, monkeypatch, painted_model, dtype, nodata):
     monkeypatch.setattr(scene_module, "STRIP_PIXELS", 9000)
-    values = np.dstack([PIXELS, PIXELS[..., :1]]).astype(dtype) * 8
+    values = np.dstack([PIXELS[..., ::-1], PIXELS[..., :1]]).astype(dtype) * 8
     values[:, 250:] = nodata or 0
     path = write_tiff(tmp_path / "a.tif", values, nodata=nodata)
     pixels = read(path)
     assert pixels[:, 250:].max() == 0 and pixels[:, :250].min() > 0
-    assert pixels[0, 0].tolist() == pixels[-1, 0].tolist() == [1, 21, 53]  # water, also where no ship is near
+    assert pixels[0, 0].tolist() == pixels[-1, 0].tolist() == STRETCHED_WATER  # water, also where no ship is near
     assert [(round(ship.cx_px), round(ship.cy_px)) for ship in Detector().detect(path)] == [(120, 70)]
 
 
@@ -85,7 +86,7 @@ def test_an_undeclared_fill_does_not_flatten_the_stretch(tmp_path, dtype, fill):
     values = PIXELS.astype(dtype) * 8
     values[:, 290:] = fill
     for pixels in (read(write_tiff(tmp_path / "a.tif", values)), ArrayScene(values).read()):
-        assert pixels[0, 0].tolist() == [1, 21, 53] and pixels[:, 290:].max() == 0
+        assert pixels[0, 0].tolist() == STRETCHED_WATER and pixels[:, 290:].max() == 0
 
 
 def test_near_infrared_tagged_as_alpha_hides_nothing_and_four_bits_are_stretched(tmp_path):
@@ -98,7 +99,7 @@ def test_open_sea_stays_dark_round_one_small_ship():
     sea = np.random.default_rng(0).integers(195, 205, (1000, 1000), dtype=np.uint16)
     sea[500:505, 500:530] = 1500
     pixels = ArrayScene(sea).read()
-    assert pixels[:400].max() < 20 and pixels[502, 510, 0] == 255
+    assert pixels[:400].max() < 40 and pixels[502, 510, 0] == 255
 
 
 def test_bands_follow_the_files_colours_or_the_users_choice(tmp_path):

@@ -9,7 +9,8 @@ from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.imagery.scene import ArrayScene
 from chpdet_plugin.inference.detections import Detections
-from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
+from chpdet_plugin.inference.plan import plan_search
+from chpdet_plugin.inference.search import TileModel, find_ships, select_ships
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.inference.tiling import TileGrid, spans
 
@@ -18,8 +19,7 @@ SETTINGS = painted_card().scene  # on 448 px, tiles span 0-256 and 192-448
 
 def search(pixels, predict=painted_predict, **options):
     scene = ArrayScene(pixels)
-    candidates = find_candidates(scene, scene.size, TileModel(predict, ["ship"], SETTINGS, **options))
-    return select_ships(candidates, ["ship"], SETTINGS)
+    return find_ships(scene, plan_search(scene, SETTINGS), TileModel(predict, ["ship"], SETTINGS, **options))
 
 
 @pytest.mark.parametrize(("tile", "overlap"), [(256, 64), (512, 102), (672, 192), (1408, 320), (256, 0)])
@@ -34,7 +34,7 @@ def test_tiles_cover_any_length_with_the_overlap(tile, overlap):
 def test_tiles_hold_the_scenes_pixels_whatever_the_strips():
     pixels = np.random.default_rng(0).integers(1, 255, (500, 300, 3), dtype=np.uint8)
     grid = TileGrid.over((300, 500), SETTINGS)
-    tiles = list(grid.tiles(iter(np.split(pixels, [7, 300, 301])), 32))
+    tiles = list(grid.tiles(lambda top: iter(np.split(pixels, [7, 300, 301])), 32, np.ones((3, 2), bool)))
     assert len(tiles) == 6
     for column, row, tile in tiles:
         expected = pixels[slice(*grid.rows[row]), slice(*grid.columns[column])]

@@ -39,7 +39,7 @@ def runner_for(harbours, tmp_path, monkeypatch):
 
 def test_mim_trains_then_tests_and_draws_and_two_ranks_score_the_same(trained, harbours, tmp_path):
     place, checkpoint = dict(cwd=tmp_path, data=harbours.parent), trained / "epoch_2.pth"
-    assert torch.load(checkpoint, weights_only=True)["meta"]["chpdet"]["format_version"] == 1
+    assert torch.load(checkpoint, weights_only=True)["meta"]["chpdet"]["format_version"] == 2
     log = run_mim("test", DEMO, "--checkpoint", checkpoint, "--show-dir", "shown", **place)
     assert figure(log, "mAP50") > 20
     assert len(list((tmp_path / "shown").glob("*.jpg"))) == 2
@@ -181,7 +181,7 @@ def test_no_checkpoint_can_run_code(trained, runner_for, tmp_path):
         (["test_split=val"], "has no effect"),
         (["data_root=elsewhere"], "set train_dataloader.dataset.data_root=elsewhere"),
         (["scale=0.5"], "set scene.scale=0.5"),
-        (["model.neck=None", "model.bbox_head.refiner=None"], "stride 4"),
+        (["model.neck=None", "model.roi_head=None"], "stride 4"),
         (["scene.scale=0.5"], "SceneCrop trains at scale=0.25"),
     ],
 )

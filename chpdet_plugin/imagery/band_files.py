@@ -28,11 +28,10 @@ def files_of_scene(path: Path) -> list[Path]:
         scenes = band_scenes([*path.glob("GRANULE/*/IMG_DATA/*"), *path.glob("GRANULE/*/IMG_DATA/R10m/*")])
     else:
         scenes = band_scenes(path.iterdir())
-    if len(scenes) != 1:
-        raise ChpdetError(
-            f"{path}: holds {len(scenes)} sets of red, green and blue band files (B04, B03, B02), not one; "
-            "check that it is complete, or give one image"
-        )
+    if len(scenes) > 1:
+        raise ChpdetError(f"{path}: holds the band files of {len(scenes)} scenes; give the red file of one")
+    if not scenes:
+        raise ChpdetError(f"{path}: holds no scene, such as the band files B04, B03 and B02; check the path")
     return scenes[0][0]
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from chpdet_plugin.imagery.pixels import Mask, Stretch, any_band, holds_data
+from chpdet_plugin.imagery.pixels import Mask, Stretch, any_band, both, holds_data, inside_collar
 
 Strips = Iterable[tuple[NDArray, Mask | None]]  # (H, W, bands) values at full resolution, each with its mask
 
@@ -19,20 +19,22 @@ MIN_GAIN, MAX_GAIN = 1.75, 10  # less is not worth changing a file's own look fo
 
 def fit_8_bit(strips: Strips) -> Stretch | None:
     """None unless the scene is dark or hazy. Reading stops as soon as it shows that it is neither."""
-    counts, brightest = np.zeros(256, int), 0
+    shadows, lights = np.zeros((2, 256), int)  # histograms of each pixel's darkest and lightest band
+    brightest = 0
     for values, mask in strips:
         if not values.any():
             continue
+        mask = both(mask, inside_collar(values, 255))
         bands = np.moveaxis(values if mask is None else values * mask[..., None], -1, 0)
-        counts += np.bincount(np.minimum.reduce(bands[:, ::3, ::3]).ravel(), minlength=256)
-        patches = _eroded(np.maximum.reduce(list(bands)))
-        brightest = max(brightest, int((patches + np.uint8(1)).max(initial=0)) - 1)  # a white collar wraps to 0
-        darkest = _level_at(counts, 0.005)
+        lightest = np.maximum.reduce(list(bands))
+        shadows += np.bincount(np.minimum.reduce(bands[:, ::3, ::3]).ravel(), minlength=256)
+        lights += np.bincount(lightest[::3, ::3].ravel(), minlength=256)
+        darkest, brightest = _level_at(shadows, 0.005), max(brightest, int(_eroded(lightest).max(initial=0)))
         if darkest <= HAZE_LEVEL and brightest - darkest >= FULL_RANGE:
             return None
-    darkest, median = _level_at(counts, 0.005), _level_at(counts, 0.5)
+    darkest, median = _level_at(shadows, 0.005), _level_at(lights, 0.5)
     # Open sea also spans few levels. So undo no more than dim light, or a veil, could have done.
-    plausible_gain = max(70 / median, 1.3 * 255 / (256 - darkest))
+    plausible_gain = max(90 / median, 1.3 * 255 / (256 - darkest))
     gain = min(230 / max(brightest - darkest, 1), plausible_gain, MAX_GAIN)
     if brightest <= darkest or (gain < MIN_GAIN and darkest <= HAZE_LEVEL):
         return None

@@ -1,10 +1,11 @@
 """One image file in GDAL, opened so that nothing in it can lead to another file or a URL."""
 
 import math
+import os
 import re
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -43,9 +44,17 @@ _SIDECAR_OPTIONS = dict(GDAL_DISABLE_READDIR_ON_OPEN="FALSE", GDAL_PAM_ENABLED=T
 _TIME_TAGS = ("ACQUISITIONDATETIME", "NITF_IDATIM", "EXIF_DateTimeOriginal", "TIFFTAG_DATETIME")  # surest first
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning, module="chpdet_plugin|rasterio")
-# rasterio obeys PROJ_DATA, which often names another program's database, of a version that it cannot read.
-if _own_proj_data := PROJDataFinder().search_wheel():
-    set_proj_data_search_path(_own_proj_data)
+
+
+def _use_own_proj_data() -> None:
+    """rasterio obeys PROJ_DATA, which often names another program's database, of a version that it cannot read."""
+    if own := PROJDataFinder().search_wheel():
+        for variable in os.environ.keys() & {"PROJ_DATA", "PROJ_LIB"}:
+            os.putenv(variable, os.environ.pop(variable))  # hidden from Python, but still passed on to programs
+        set_proj_data_search_path(own)
+
+
+_use_own_proj_data()
 
 
 class GdalFile:
@@ -63,10 +72,12 @@ class GdalFile:
             self._choose_page(handles, warn)
             self.described, self.size = self.dataset, (self.dataset.width, self.dataset.height)
             self._check_supported()
-            if georeferenced or Path(f"{path}.aux.xml").exists():
+            self.colours = [colour.name for colour in self.dataset.colorinterp]
+            if georeferenced or os.path.exists(f"{path}.aux.xml"):
                 with self._gdal(_SIDECAR_OPTIONS):
                     self.described = handles.enter_context(self._open())
-            self.colours = [colour.name for colour in self.described.colorinterp]
+                with suppress(rasterio._err.CPLE_BaseError):  # left over from a sidecar whose CRS is unusable
+                    self.colours = [colour.name for colour in self.described.colorinterp]
             self._palette = _palette(self.dataset) if self.dataset.colorinterp[0] == ColorInterp.palette else None
             bits = self.dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", "8")
             self.is_8_bit = (self.dataset.dtypes[0] == "uint8" and bits == "8") or self._palette is not None
@@ -129,7 +140,7 @@ class GdalFile:
         kept = held[top - held_top :] if key == held_key and held_top <= top else held[:0]
         if len(kept) >= bottom - top:
             return kept[: bottom - top]
-        reads_ahead = CACHE_BYTES / 3 < row_bytes < 5 * CACHE_BYTES
+        reads_ahead = 0.7 * CACHE_BYTES < row_bytes < 5 * CACHE_BYTES
         end = min(-(-bottom // block_rows) * block_rows, level.height) if reads_ahead else bottom
         kept, self._ahead = kept.copy(), (None, 0, np.zeros(0))
         del held

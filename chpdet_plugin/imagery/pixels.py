@@ -43,10 +43,15 @@ def clear_of(values: NDArray, nodata: float) -> Mask | None:
     is_nodata = values == nodata
     if not nodata or not is_nodata.any():  # zero is no data anyway
         return None
-    if nodata < 0 or not ((values > nodata / 2) & ~is_nodata).any():
-        return ~any_band(is_nodata)
-    # The imagery itself reaches this value, as a white deck does 255. Only a collar runs out to the side.
-    blank = ~any_band(~is_nodata)
+    imagery_reaches_it = values.dtype == np.uint8 or (nodata > 0 and ((values > nodata / 2) & ~is_nodata).any())
+    return inside_collar(values, nodata) if imagery_reaches_it else ~any_band(is_nodata)
+
+
+def inside_collar(values: NDArray, level: float) -> Mask | None:
+    """False where rows begin or end with `level` in every band. A saturated deck does not run out to the side."""
+    if not (values[:, [0, -1]] == level).any():
+        return None
+    blank = ~any_band(values != level)
     from_left, from_right = (np.logical_and.accumulate(blank[:, ::step], axis=1)[:, ::step] for step in (1, -1))
     return ~(from_left | from_right)
 
@@ -61,7 +66,7 @@ def as_rgb(values: NDArray, mask: Mask | None, stretch: Stretch | None) -> Pixel
     if stretch:
         pixels, mask = stretch(values), holds_data(values, mask)
         for fill in stretch.fills:
-            mask = both(mask, clear_of(values, fill))
+            mask = both(mask, (inside_collar if fill > 0 else clear_of)(values, fill))
     if mask is not None and not mask.all():
         pixels = pixels * mask[..., None]
     return pixels if pixels.shape[2] == 3 else pixels.repeat(3, axis=2)

@@ -60,27 +60,21 @@ class OutputFolder:
 
     def admit(self, images: Sequence[str]) -> list[Place]:
         """Each image's place. Its name stays with it, so that no image takes over another's picture or labels."""
-        known = {self.locate(place) or place.absolute: place for place in self.places.values()}
-        by_name = {place.image: place for place in self.places.values() if not place.absolute}  # from format 1
+        located = {key: self.locate(place) for key, place in self.places.items()}
+        known = {located[key] or place.absolute: place for key, place in self.places.items()}
+        # Format 1 kept no path, so its records go by name.
+        by_name = {place.image: place for key, place in self.places.items() if not (place.relative or located[key])}
         taken, places = {name_key(place.stem) for place in self.places.values()}, []
         for image in images:
             real = os.path.realpath(image)
-            key = hashlib.sha1(os.fsencode(real)).hexdigest()
             stem = os.fsencode(Path(os.path.abspath(image)).stem)[:MAX_STEM_BYTES].decode(errors="ignore")
-            same_key = self.places.get(key) or self.places.get(
-                hashlib.sha1(os.fsencode(os.path.abspath(image))).hexdigest()
-            )
-            place = (
-                known.get(real)
-                or by_name.pop(image, None)
-                or (same_key if same_key and not same_key.absolute else None)
-            )
-            if not place:
+            if not (place := known.get(real) or by_name.pop(image, None) or by_name.pop(stem, None)):
+                key = hashlib.sha1(os.fsencode(real)).hexdigest()
                 while key in self.places:  # its first owner has moved on with the folder
                     key = hashlib.sha1(key.encode()).hexdigest()
                 place = self.places[key] = Place(key, image, f"{stem}-{key[:8]}" if name_key(stem) in taken else stem)
                 taken |= {name_key(place.stem)} if os.path.exists(real) else set()
-            place.image, place.absolute = image, real
+            place.image, place.absolute, place.relative = image, real, real
             with suppress(ValueError):  # on another drive
                 place.relative = os.path.relpath(real, os.path.realpath(self.path))
             places.append(place)

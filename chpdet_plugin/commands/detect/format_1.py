@@ -41,7 +41,12 @@ class Format1Folder:
         # The key is a digest of the absolute path, so it proves a guess right.
         guesses = [*links, *(os.path.abspath(base / image) for base in (Path(), *self.out.absolute().parents))]
         absolute = next((path for path in guesses if hashlib.sha1(os.fsencode(path)).hexdigest() == key), "")
-        place = Place(key, image or absolute or stem, stem, absolute and os.path.realpath(absolute))
+        place = Place(
+            key,
+            image or (absolute if os.path.exists(absolute) else stem),
+            stem,
+            absolute and os.path.realpath(absolute),
+        )
         settings = self.settings if image else {}
         findings = Findings("", settings, with_ids(ships, key, settings), size, bool(stored.get("georeferenced")))
         findings.status = SEARCHED if stored.get("search_key") else findings.status

@@ -1,16 +1,18 @@
 """Turns the paths given to `chpdet detect` into scenes, each once."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from chpdet_plugin.commands.detect.records import STATE_FOLDER
-from chpdet_plugin.commands.detect.writers import LABEL_SUFFIXES, PICTURE_SUFFIX
+from chpdet_plugin.commands.detect.writers import LABEL_SUFFIXES
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.band_files import band_scenes, files_of_scene, is_safe
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 
+OUR_PICTURE = re.compile(r"\.ships(\.kept-\d+)?\.jpg$")
 OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt")  # listed, so as to fail by name
 
 
@@ -76,7 +78,7 @@ def _scenes_below(folder: str) -> Iterator[str]:
 
 def _is_input(path: Path) -> bool:
     """Our own pictures are not, nor are the links that we put beside label files."""
-    if path.name[0] == "." or path.name.endswith(PICTURE_SUFFIX):
+    if path.name[0] == "." or OUR_PICTURE.search(path.name):
         return False
     is_our_link = path.parent.name in LABEL_SUFFIXES and path.is_symlink() and (path.parents[1] / STATE_FOLDER).is_dir()
     return path.name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGERY) and not is_our_link
