@@ -13,6 +13,7 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from chpdet_plugin.datasets import checks, pairing
+from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
 from chpdet_plugin.datasets.pairing import Faults, Files
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
@@ -37,6 +38,8 @@ class ShipDataset(BaseDataset):
         class_map: From a name in the label files to one of `classes`. "*" stands for every other name.
         gsd_m: Metres per pixel of the images, if not `scene.gsd_m`.
         unlabelled_below_px: Shorter ships may lack a label, so they are neither background nor false alarms.
+        background_only: The set holds no ship on purpose, and is there to show what is not one.
+        hard_negatives: A `detections.csv` of these images. Its false alarms anchor some of the training crops.
         share: Of the training crops, relative to the datasets that this one is concatenated with.
         network: The one that learns from these crops, in a model with several.
         name: In reports; by default, the folder's.
@@ -58,6 +61,8 @@ class ShipDataset(BaseDataset):
         class_map: dict[str, str] | None = None,
         gsd_m: float | None = None,
         unlabelled_below_px: float = 0,
+        background_only: bool = False,
+        hard_negatives: str | None = None,
         share: float | None = None,
         network: str | None = None,
         name: str | None = None,
@@ -70,8 +75,9 @@ class ShipDataset(BaseDataset):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
         self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
         self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
-        self.name, self.network = str(name or self.root.absolute().name), network
+        self.name, self.network, self.background_only = str(name or self.root.absolute().name), network, background_only
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
+        self.hard_negatives = hard_negatives
         self._class_map = {name_key(str(old)): str(new) for old, new in (class_map or {}).items()}
         self._check_settings()
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
@@ -143,9 +149,11 @@ class ShipDataset(BaseDataset):
                 faults.errors += scene_faults.errors
                 faults.warnings += scene_faults.warnings
         counted = [found for record in records for found in record["instances"] if not found["ignore_flag"]]
-        # Among several datasets, one may be there only to show what is no ship.
-        if not counted and not faults.errors and self.share is None:
-            faults.errors.append(f"{self.root}: split {self.split!r} has no labelled object; {_UNLABELLED}")
+        if not counted and not faults.errors and not self.background_only:
+            faults.errors.append(
+                f"{self.root}: split {self.split!r} has no labelled object; {_UNLABELLED}. "
+                "If it is meant to show only what is no ship, set background_only=True"
+            )
         self._weigh(counted)
         return records, faults
 
@@ -155,6 +163,8 @@ class ShipDataset(BaseDataset):
             print_log(_listed(faults.warnings), "current", level=30)
         if faults.errors:
             raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{_listed(faults.errors)}")
+        if self.hard_negatives:
+            add_hard_negatives(records, Path(self.hard_negatives))
         return records
 
     def _read_scene(self, image: Path, label_file: Path) -> tuple[dict[str, Any] | None, Faults]:

@@ -11,6 +11,7 @@ from mmengine.registry import FUNCTIONS
 from mmrotate.registry import DATA_SAMPLERS
 from torch.utils.data import Sampler
 
+from chpdet_plugin.datasets.hard_negatives import hard_negative_weight
 from chpdet_plugin.datasets.wrappers import leaf_datasets, leaf_of, records_of
 from chpdet_plugin.errors import ChpdetError
 
@@ -39,8 +40,10 @@ class CropSampler(Sampler):
     def __init__(
         self, dataset: Any, crops_per_epoch: int | None = None, seed: int | None = None, crowd_power: float = 1
     ) -> None:
-        weights = [crop_weights(record) for record in records_of(dataset)]
-        self.shares = np.array([sum(scene) + 0.5 for scene in weights]) ** crowd_power  # empty scenes teach too
+        weights, ships = np.array(
+            [(sum(crop_weights(one)) + hard_negative_weight(one), len(one["instances"])) for one in records_of(dataset)]
+        ).T
+        self.shares = (weights + 0.5) ** crowd_power  # empty scenes teach too
         leaves = [leaf_of(dataset, index) for index in range(len(dataset))]
         stated = {leaf: getattr(leaf, "share", None) for leaf in leaf_datasets(dataset)}
         self.is_mixed = any(share is not None for share in stated.values()) and len(stated) > 1
@@ -52,7 +55,7 @@ class CropSampler(Sampler):
                 self.shares[rows] *= share / self.shares[rows].sum()
         self.shares /= self.shares.sum()
         self.rank, world_size = get_dist_info()
-        self.count = math.ceil((crops_per_epoch or sum(map(len, weights))) / world_size)
+        self.count = math.ceil((crops_per_epoch or ships.sum()) / world_size)
         self.seed = sync_random_seed() if seed is None else seed
         self.epoch = 0
 

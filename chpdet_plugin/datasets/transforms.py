@@ -34,6 +34,7 @@ class SceneCrop(BaseTransform):
         max_turn_deg: The crop turns by up to this much either way.
         mirror: Mirror half of the crops.
         near_ship: Share of crops placed round a ship. The rest fall anywhere.
+        near_mistake: Share placed round one of the scene's `hard_negatives` first; twice that if it has no ship.
         fill: Share of crops in which the room that a small scene leaves is filled with others of its dataset.
     """
 
@@ -47,7 +48,9 @@ class SceneCrop(BaseTransform):
         near_ship: float = 0.85,
         gsd_m: float | None = None,
         fill: float = 0.0,
+        near_mistake: float = 0.3,
     ) -> None:
+        self.near_mistake = near_mistake
         self.size_px, self.scale, self.zoom, self.gsd_m, self.fill = size_px, scale, zoom, gsd_m, fill
         self.max_turn_deg, self.mirror, self.near_ship = max_turn_deg, mirror, near_ship
         self.scenes = SceneCache()
@@ -73,7 +76,9 @@ class SceneCrop(BaseTransform):
 
     def _anchor(self, record: Record) -> tuple[Array, Array]:
         """A point of the scene, and where in the crop it lands."""
-        weights = np.array(crop_weights(record))
+        weights, mistakes = np.array(crop_weights(record)), record.get("hard_negatives")
+        if mistakes and np.random.rand() < (self.near_mistake if weights.any() else 2 * self.near_mistake):
+            return mistakes[np.random.randint(len(mistakes))], np.random.uniform(0.15, 0.85, 2) * self.size_px
         if weights.any() and np.random.rand() < self.near_ship:
             ship = record["instances"][np.random.choice(len(weights), p=weights / weights.sum())]
             return ship["bbox"][:2], np.random.uniform(0.15, 0.85, 2) * self.size_px

@@ -1,8 +1,12 @@
 # The bundled model's fine network: a light one, for vessels under about 110 px, which it sees at their own size.
 _base_ = ["_base_/recipe.py", "../_base_/nano.py"]
 
+import os
+
 from chpdet_plugin.datasets.mixing import mixed_crops
 
+# A detections.csv of the training images, to resume with after ten epochs. The model card has the commands.
+hard_negatives = os.environ.get("CHPDET_HARD_NEGATIVES")
 channels = [24, 48, 80, 128]
 model = dict(
     backbone=dict(_delete_=True, type="PlainBackbone", channels=channels, depths=[0, 1, 2, 1]),
@@ -18,18 +22,19 @@ train_dataloader = dict(
     batch_size=32,
     sampler=dict(crops_per_epoch=6400),
     dataset=mixed_crops(
-        _base_.sets,
+        {name: dict(one, hard_negatives=hard_negatives) for name, one in _base_.sets.items()},
         size_px=160,
         max_blur_px=1.7,
-        marinas=dict(share=42, zoom=(0.6, 1.6), near_ship=0.8),
-        merchant=dict(share=14, zoom=(0.25, 1.2), near_ship=0.75),
-        open_water=dict(share=9, zoom=(0.4, 1.3)),
-        HRSC2016=dict(share=7, zoom=(0.06, 0.3)),
-        planetscope=dict(share=6, zoom=(0.25, 1.2)),
-        sentinel2=dict(share=8, zoom=(0.75, 1.8), near_ship=0.65),
-        no_ships=dict(share=14, zoom=(0.55, 1.4)),
+        marinas=dict(share=39, zoom=(0.6, 1.6), near_ship=0.9),
+        merchant=dict(share=20, zoom=(0.45, 1.3), near_ship=0.9),
+        open_water=dict(share=9, zoom=(0.55, 1.3), near_ship=0.95),
+        HRSC2016=dict(share=6, zoom=(0.06, 0.3)),
+        planetscope=dict(share=8, zoom=(0.35, 1.3), near_ship=0.95),
+        sentinel2=dict(share=8, zoom=(0.85, 1.9), near_ship=0.8),
+        no_ships=dict(share=10, zoom=(0.55, 1.4)),
     ),
 )
 optim_wrapper = dict(optimizer=dict(lr=5e-3, weight_decay=0.05))
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=26, val_interval=26)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=25, val_interval=25)
 scene = dict(levels=[dict(scale=1, lengths_px=(5, 110))])
+del os, hard_negatives

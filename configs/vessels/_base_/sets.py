@@ -9,6 +9,6 @@ sets = dict(
     open_water=dict(**vessels, data_root=f"{root}/vessels/open_water"),
     planetscope=dict(**vessels, data_root=f"{root}/vessels/planetscope", gsd_m=3, unlabelled_below_px=30),
     sentinel2=dict(**vessels, data_root=f"{root}/vessels/sentinel2", unlabelled_below_px=10),
-    no_ships=dict(**vessels, data_root=f"{root}/vessels/no_ships"),
+    no_ships=dict(**vessels, data_root=f"{root}/vessels/no_ships", background_only=True),
 )
 del vessels, root
