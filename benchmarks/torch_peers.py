@@ -35,7 +35,7 @@ def build(config: str) -> TileModel:
     cfg = load_config(CONFIGS / config)
     detector = revert_sync_batchnorm(MODELS.build(cfg.model))
     if "nano" in config:
-        detector.load_state_dict(read_checkpoint("bundled")["state_dict"])
+        detector.load_state_dict(read_checkpoint("bundled:hrsc")["state_dict"])
     elif cfg.model.type != "CHPDet":
         detector.backbone.pretrained, detector.backbone.init_cfg = False, None
         detector.init_weights()

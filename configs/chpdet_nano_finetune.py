@@ -8,7 +8,7 @@ first_edge_is_front = False  # for those two: True if corners 1 and 2 of every l
 scale = 0.5  # so that a typical object is 40 to 150 px long, and at least 10 px wide
 gsd_m = None  # metres per pixel of your images, if known
 
-load_from = "bundled"
+load_from = "bundled:vessels"  # its coarse network is nano
 model = dict(bbox_head=dict(num_classes=len(classes)))
 scene = dict(scale=scale, gsd_m=gsd_m, tile_px=1408, overlap_px=320, nms_iou=0.3, score_thr=0.4)
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=5)

@@ -39,8 +39,8 @@ class Report:
 def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
     cfg, report = load_config(config, options), Report()
     require_no_idle_variable(cfg)
-    settings, records, training = SceneSettings.from_dict(cfg.get("scene")), defaultdict(list), []
-    datasets = _datasets(cfg, config)
+    settings, datasets, training = SceneSettings.from_dict(cfg.get("scene")), _datasets(cfg, config), []
+    records: dict[str, Records] = defaultdict(list)
     for role, dataset in datasets:
         try:
             found, faults = dataset.survey()

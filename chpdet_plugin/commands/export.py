@@ -20,14 +20,15 @@ from chpdet_plugin.models.detector import CHPDet
 from chpdet_plugin.models.multi_level import networks_of
 
 OPSET = 18
-INPUTS = {
+Ports = dict[str, tuple[int, list[int | str]]]  # by name: element type and shape
+INPUTS: Ports = {
     "image": (TensorProto.UINT8, [1, "height", "width", 3]),
     "min_score": (TensorProto.FLOAT, []),
     "proposals": (TensorProto.FLOAT, ["proposals", 5]),
     "network": (TensorProto.INT64, []),
 }
 DEFAULTS = {"min_score": np.array(0, "f4"), "proposals": np.zeros((0, 5), "f4"), "network": np.array(0, "i8")}
-OUTPUTS = {
+OUTPUTS: Ports = {
     "boxes": (TensorProto.FLOAT, ["ships", 6]),
     "scores": (TensorProto.FLOAT, ["ships"]),
     "labels": (TensorProto.INT64, ["ships"]),
@@ -68,7 +69,7 @@ def write_onnx(model: nn.Module, card: ModelCard, out: Path, half: bool = False)
     graph = _one_of([part.graph for part in traced])
     for ports, described in ((graph.input, INPUTS), (graph.output, OUTPUTS)):
         del ports[:]
-        ports.extend(helper.make_tensor_value_info(name, *kind) for name, kind in described.items())
+        ports.extend(_value_infos(described))
     # An input with an initializer is optional.
     graph.initializer.extend(numpy_helper.from_array(value, name) for name, value in DEFAULTS.items())
     exported = helper.make_model(graph, opset_imports=traced[0].opset_import, ir_version=traced[0].ir_version)
@@ -89,7 +90,7 @@ def _traced(network: CHPDet, size_divisor: int) -> onnx.ModelProto:
             input_names=["image", "min_score", "proposals"],
             output_names=list(OUTPUTS),
             dynamic_axes={
-                name: {axis: side for axis, side in enumerate(shape) if isinstance(side, str)}  # type: ignore[arg-type]
+                name: {axis: side for axis, side in enumerate(shape) if isinstance(side, str)}
                 for name, (_, shape) in (INPUTS | OUTPUTS).items()
                 if shape
             },
@@ -121,5 +122,8 @@ def _one_of(graphs: list[onnx.GraphProto], first: int = 0) -> onnx.GraphProto:
         helper.make_node("Equal", ["network", "index"], ["is_chosen"]),
         helper.make_node("If", ["is_chosen"], list(OUTPUTS), **branches),  # type: ignore[arg-type]
     ]
-    inputs, outputs = ([helper.make_tensor_value_info(n, *kind) for n, kind in d.items()] for d in (INPUTS, OUTPUTS))
-    return helper.make_graph(nodes, "networks", inputs, outputs)
+    return helper.make_graph(nodes, "networks", _value_infos(INPUTS), _value_infos(OUTPUTS))
+
+
+def _value_infos(ports: Ports) -> list[onnx.ValueInfoProto]:
+    return [helper.make_tensor_value_info(name, kind, shape) for name, (kind, shape) in ports.items()]

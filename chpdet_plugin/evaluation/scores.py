@@ -28,7 +28,8 @@ def simplified(result: SceneResult, merge_classes: bool, zero_angles: bool) -> S
             found = replace(found, boxes=geometry.along_longer_side(found.boxes) * (1, 1, 1, 1, 0, 0))
         return found
 
-    return replace(result, **{part: simplify(getattr(result, part)) for part in ("truth", "ignored", "predicted")})
+    truth, ignored, predicted = map(simplify, (result.truth, result.ignored, result.predicted))
+    return SceneResult(truth, ignored, predicted, result.unlabelled_below_px)
 
 
 class Scores:

@@ -72,12 +72,18 @@ def _imagery_span(blocks: NDArray) -> float:
         return brightest
     blocks, detail = blocks[detail > 0], detail[detail > 0]
     noise = np.percentile(detail, 10)
-    weights = (detail / (np.abs(blocks.mean(axis=(1, 2))) + 60 * noise)) ** 2
-    highlights = np.percentile(blocks, 95, axis=(1, 2))
-    order = highlights.argsort()
-    highlight = highlights[order][np.searchsorted(weights[order].cumsum(), 0.88 * weights.sum())]
+    means = np.abs(blocks.mean(axis=(1, 2)))
+    weights = (detail / (means + 60 * noise)) ** 2
+    highlight = _weighted_quantile(np.percentile(blocks, 95, axis=(1, 2)), weights, 0.88)
+    # In raw reflectance, white roofs are so bright that hulls would be left in the dark.
+    white = min(1.1 * highlight, 4 * _weighted_quantile(means, weights, 0.5))
     # In open sea the highlights are water. Leave room above for ships, and do not blow up its noise.
-    return float(max(1.1 * highlight, min(brightest, 150 * noise), 40 * noise))
+    return float(max(white, min(brightest, 150 * noise), 40 * noise))
+
+
+def _weighted_quantile(values: NDArray, weights: NDArray, share: float) -> float:
+    order = values.argsort()
+    return values[order][np.searchsorted(weights[order].cumsum(), share * weights.sum())]
 
 
 def _blocks(values: NDArray, mask: Mask | None) -> NDArray:

@@ -40,7 +40,7 @@ class Tile:
         return cls(scene.name, scene.size, *grid, kind, scene.bands, scene.time, scene.notes)
 
     def grid_from_pixels(self, grid: "Tile") -> Array:
-        return np.linalg.solve(grid.map_from_pixels, self.map_from_pixels)
+        return np.linalg.solve(grid.map_from_pixels, self.map_from_pixels).astype(float)
 
     def bounds_on(self, grid: "Tile") -> Array:
         """Left, top, right and bottom, in the other tile's pixels."""

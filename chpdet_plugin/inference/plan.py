@@ -27,7 +27,7 @@ class Plan:
 
 def pixel_size_m(scene: Scene, gsd_m: float | None = None) -> PixelSize | None:
     """`gsd_m` overrides the scene's georeferencing."""
-    stated = scene.georeference and scene.georeference.pixel_size_m(scene.size[0] / 2, scene.size[1] / 2)
+    stated = scene.georeference.pixel_size_m(scene.size[0] / 2, scene.size[1] / 2) if scene.georeference else None
     if not gsd_m:
         if stated and not min(stated) > 0:
             raise ChpdetError(f"{scene.name}: its georeferencing gives its pixels no size; correct or remove it")

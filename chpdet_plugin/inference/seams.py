@@ -1,7 +1,5 @@
 """Joins the tiles' detections so that each ship appears once, at full length. Units are model pixels."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from chpdet_plugin import geometry
@@ -56,10 +54,13 @@ def _join_fragments(parts: Detections, windows: Indices) -> Detections:
             reach = (ends[members] - box[:2]) @ forward
             box[:2] += forward * (reach.max() + reach.min()) / 2
             box[2] = reach.max() - reach.min()
-        whole = dict(
-            boxes=box[None], scores=parts.scores[members].max()[None], at_edge=parts.at_edge[members].any()[None]
+        whole = parts[[main]]
+        whole.boxes[0], whole.scores[0], whole.at_edge[0] = (
+            box,
+            parts.scores[members].max(),
+            parts.at_edge[members].any(),
         )
-        joined.append(replace(parts[[main]], **whole))
+        joined.append(whole)
     return Detections.joined(joined)
 
 

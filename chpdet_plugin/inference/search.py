@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.imagery.pixels import Pixels
+from chpdet_plugin.imagery.pixels import Pixels, any_band
 from chpdet_plugin.imagery.scene import Pyramid, Scene, Size
 from chpdet_plugin.inference import scouting
 from chpdet_plugin.inference.detections import Detections, ScoutedDetections
@@ -158,7 +158,7 @@ def _tiling(settings: SceneSettings, level: Level) -> SceneSettings:
 def _has_data(points: Array, pixels: Pixels) -> NDArray[np.bool_]:
     """For (N, K, 2) points. Those outside the tile count as the nearest pixel inside."""
     x, y = np.clip(points, 0, np.array(pixels.shape[1::-1]) - 1).astype(int).transpose(2, 0, 1)
-    return pixels[y, x].any(axis=2)
+    return any_band(pixels[y, x] > 0)
 
 
 def _on_imagery(boxes: Array, pixels: Pixels) -> NDArray[np.bool_]:

@@ -16,13 +16,14 @@ class MultiLevelCHPDet(BaseModel):
 
     def __init__(self, networks: dict[str, dict[str, Any]]) -> None:
         super().__init__()
-        self.networks = nn.ModuleDict({name: MODELS.build(network) for name, network in networks.items()})
+        self.networks: Any = nn.ModuleDict({name: MODELS.build(network) for name, network in networks.items()})
 
     def forward(self, inputs: list[Tensor], data_samples: SampleList, mode: str = "tensor") -> Any:
         names = [sample.get("network") for sample in data_samples]
         if not set(names) <= set(self.networks):
             raise ChpdetError(f"each training dataset and level must name a `network` from {list(self.networks)}")
-        losses, predictions = {}, {}
+        losses: dict[str, Tensor] = {}
+        predictions: dict[int, Any] = {}
         for name, network in self.networks.items():
             if rows := [row for row, wanted in enumerate(names) if wanted == name]:
                 batch = dict(inputs=[inputs[row] for row in rows], data_samples=[data_samples[row] for row in rows])

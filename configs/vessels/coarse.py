@@ -7,6 +7,7 @@ load_from = "bundled:hrsc"
 model = dict(
     bbox_head=dict(head_heatmap=False),
     roi_head=dict(num_peaks=4, num_jittered=4, peak_pool=12),
+    test_cfg=dict(score_thr=0.05),
     scout_head=dict(type="ScoutHead", max_length_px=40),
     train_cfg=dict(lengths_px=(18, 1000), assigner=dict(crowd_power=0.7)),
 )

@@ -16,7 +16,7 @@ model = dict(
     train_cfg=dict(
         lengths_px=(5, 140), assigner=dict(sigma_ratios=(0.11, 0.2), dense_ratios=(0.11, 0.2), crowd_power=0.5)
     ),
-    test_cfg=dict(max_per_img=3000),
+    test_cfg=dict(max_per_img=3000, score_thr=0.05),
 )
 train_dataloader = dict(
     batch_size=32,
