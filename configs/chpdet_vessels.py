@@ -9,7 +9,7 @@ load_from = "bundled:hrsc"  # it fits the coarse network; "bundled" goes on from
 model = dict(type="MultiLevelCHPDet", networks=dict(coarse=coarse["model"], fine=fine["model"]))
 scene = dict(
     levels=[dict(level, network="coarse") for level in coarse["scene"]["levels"]]
-    + [dict(level, network="fine", scout_thr=0.1) for level in fine["scene"]["levels"]]
+    + [dict(level, network="fine", scout_thr=0.15) for level in fine["scene"]["levels"]]
 )
 # Each step has 20 crops for the coarse network and 80 for the fine one.
 datasets = [dict(one, network="coarse") for one in coarse["train_dataloader"]["dataset"]["datasets"]]

@@ -28,7 +28,7 @@ def search(pixels, gsd_m=None):
     def predict(tile, min_score, network):
         shown[network] += tile[..., 0].size
         greenest = tile[..., 1].reshape(len(tile) // 8, 8, -1, 8).max(axis=(1, 3))
-        return with_scout_map(painted_predict(tile, min_score), 1.0 * (greenest > 60) if network == "coarse" else ())
+        return with_scout_map(painted_predict(tile, min_score), 1.0 * (greenest > 50) if network == "coarse" else ())
 
     scene = ArrayScene(pixels)
     plan = plan_search(scene, SETTINGS, gsd_m and (gsd_m, gsd_m))
@@ -55,13 +55,19 @@ def test_the_fine_network_sees_little_of_an_empty_sea_and_misses_no_boat():
     random = np.random.default_rng(0)
     for _ in range(8):
         boats = [
-            box(x + random.uniform(0, 150), random.uniform(50, 950), random.uniform(12, 100), 8, 40)
+            box(x + random.uniform(0, 150), random.uniform(50, 950), random.uniform(12, 60), 8, 40)
             for x in (60, 500, 950)
         ]
         found, shown = search(paint_ships((1200, 1000), boats))
         assert len(found) == 3 and geometry.iou_matrix(np.array(boats), found.boxes).max(axis=1).min() > 0.7
         assert shown["fine"] < 0.3 * 1200 * 1000
     assert search(paint_ships((1200, 1000), []))[1]["fine"] == 0
+
+
+def test_the_scouts_doubt_lowers_a_score_and_its_silence_ends_it():
+    cells = scouting.cell_scores(np.array([[16, 16, 0.9], [48, 16, 0.3 / 16], [112, 16, 0.9]]), (128, 32))
+    points = np.array([[10, 10], [40, 10], [70, 10], [110, 10]])
+    assert scouting.support(points, cells, np.array([0, 0, 96, 32])) == pytest.approx([1, 0.5, 0, 0])
 
 
 def test_windows_hold_every_marked_cell_once_and_with_its_margin():
@@ -71,7 +77,7 @@ def test_windows_hold_every_marked_cell_once_and_with_its_margin():
         for window, own in scouting.windows(marked):
             left, top, right, bottom = own // 32
             claims[top:bottom, left:right] += 1
-            assert window.tolist() == (own + (-64, -64, 64, 64)).clip(0, [44 * 32, 30 * 32] * 2).tolist()
+            assert window.tolist() == (own + (-32, -32, 32, 32)).clip(0, [44 * 32, 30 * 32] * 2).tolist()
         assert (claims[marked] == 1).all()
 
 

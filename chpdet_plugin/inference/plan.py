@@ -53,7 +53,7 @@ def plan_search(scene: Scene, settings: SceneSettings, pixel_m: PixelSize | None
 
     *coarser, finest = settings.levels
     scout = coarser[-1:] if finest.scout_thr else []
-    longest_px = min(max_length_px, math.hypot(*size))
+    longest_px = min(max_length_px, max(size))
     useful = [level for level in coarser if level in scout or level.lengths_px[0] / level.scale < longest_px]
     # Enlarging helps the network, but shows nothing that the scene's own pixels lack.
     min_length_px = max(FINDABLE_PX, finest.lengths_px[0]) * max(reduction / finest.scale, 1)

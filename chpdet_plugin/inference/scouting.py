@@ -7,30 +7,34 @@ from numpy.typing import NDArray
 
 from chpdet_plugin.geometry import Array, Indices
 
-CELL_PX = 32  # places are marked on a grid this coarse, and windows start on it
+CELL_PX = 32  # places are rated on a grid this coarse, and windows start on it
 SLACK_PX = 12  # how far the scout may misplace a centre
-MARGIN_CELLS = 2  # of context round a marked cell; also half of the longest hull that fits
-CALL_COST_CELLS = 60  # running the network on one more window takes as long as this many cells
+MARGIN_CELLS = 1  # of context round the marked cells
+CALL_COST_CELLS = 16  # running the network on one more window takes as long as this many cells
+FAINT_SHARE = 1 / 3  # of the threshold: such a place earns no window, but counts if it lies in one
+SURE_SCORE = 0.3  # below this, the scout's doubt lowers the fine level's scores
 
 
 def scouted_points(scout_map: Array, tile_width: int, threshold: float) -> Array:
-    """(N, 2) x and y in the tile's pixels."""
-    return (np.argwhere(scout_map >= threshold)[:, ::-1] + 0.5) * (tile_width / scout_map.shape[1])
+    """(N, 3): x and y in the tile's pixels, and the score."""
+    y, x = np.nonzero(scout_map >= FAINT_SHARE * threshold)
+    step = tile_width / scout_map.shape[1]
+    return np.column_stack([(x + 0.5) * step, (y + 0.5) * step, scout_map[y, x]])
 
 
-def marked_cells(points: Array, size: tuple[int, int]) -> NDArray[np.bool_]:
-    """The (rows, columns) grid over a level of `size`, true near `points`."""
+def cell_scores(points: Array, size: tuple[int, int]) -> NDArray[np.float32]:
+    """The (rows, columns) grid over a level of `size`, with the best score of the points near each cell."""
     last = (np.array(size) - 1) // CELL_PX
-    marked = np.zeros(last[::-1] + 1, bool)
+    scores = np.zeros(last[::-1] + 1, np.float32)
     for step in ((-1, -1), (-1, 1), (1, -1), (1, 1)):
-        x, y = ((points + SLACK_PX * np.array(step)) // CELL_PX).astype(int).clip(0, last).T
-        marked[y, x] = True
-    return marked
+        x, y = ((points[:, :2] + SLACK_PX * np.array(step)) // CELL_PX).astype(int).clip(0, last).T
+        np.maximum.at(scores, (y, x), points[:, 2])
+    return scores
 
 
-def cells_under(marked: NDArray[np.bool_], rows: Indices, columns: Indices) -> NDArray[np.bool_]:
+def cells_under(cells: NDArray, rows: Indices, columns: Indices) -> NDArray:
     """The part of the grid under a tile with these spans."""
-    return marked[rows[0] // CELL_PX : -(-rows[1] // CELL_PX), columns[0] // CELL_PX : -(-columns[1] // CELL_PX)]
+    return cells[rows[0] // CELL_PX : -(-rows[1] // CELL_PX), columns[0] // CELL_PX : -(-columns[1] // CELL_PX)]
 
 
 def windows(marked: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indices]]:
@@ -41,11 +45,15 @@ def windows(marked: NDArray[np.bool_]) -> Iterator[tuple[Indices, Indices]]:
         yield CELL_PX * np.concatenate(_with_margin(low, high, limit)), CELL_PX * np.concatenate([low, high])
 
 
-def are_marked(points: Array, marked: NDArray[np.bool_], own: Indices) -> NDArray[np.bool_]:
-    """Whether each point is on a marked cell of a window's own part. Next windows may both claim one on its edge."""
+def support(points: Array, cells: NDArray[np.float32], own: Indices) -> Array:
+    """From 0 to 1, the scout's backing for a boat at each point; none outside a window's own part.
+
+    The scout sees water and shore, which a fine level does not, so this is what tells a car from a boat.
+    """
     nearest = points.clip(own[:2], own[2:] - 1)
     x, y = (nearest // CELL_PX).astype(int).T
-    return marked[y, x] & (np.abs(points - nearest).max(axis=1) < 4)
+    is_own = np.abs(points - nearest).max(axis=1) < 4  # a boat on the edge is better claimed twice than never
+    return is_own * np.minimum(cells[y, x] / SURE_SCORE, 1) ** 0.25
 
 
 def _with_margin(low: Indices, high: Indices, limit: Indices) -> tuple[Indices, Indices]:

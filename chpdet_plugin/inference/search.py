@@ -100,9 +100,10 @@ class _Search:
     def run(self, level: Level) -> Detections:
         size, grid = level_size(self.plan, level), self.grids[level]
         predict = partial(self.model.predict, network=level.network) if level.network else self.model.predict
-        marked = scouting.marked_cells(np.concatenate(self.scouted[level]), size) if level in self.scouted else None
+        cells = scouting.cell_scores(np.concatenate(self.scouted[level]), size) if level in self.scouted else None
         wanted = np.ones((len(grid.rows), len(grid.columns)), bool)
-        if marked is not None:
+        if cells is not None:
+            marked = cells >= (level.scout_thr or 0)
             wanted[:] = [[scouting.cells_under(marked, y, x).any() for x in grid.columns] for y in grid.rows]
         source = self.pyramid.source(size) if self.pyramid else self.scene
         tiles = grid.tiles(partial(source.strips, size), self.model.settings.size_divisor, wanted)
@@ -112,10 +113,10 @@ class _Search:
                 if pixels.max():
                     spans = grid.rows[row], grid.columns[column]
                     origin = np.array([spans[1][0], spans[0][0]])
-                    if marked is None:
+                    if cells is None:
                         found = self._in_tile(predict, pixels, level, origin)
                     else:
-                        found = self._in_windows(predict, pixels, level, origin, scouting.cells_under(marked, *spans))
+                        found = self._in_windows(predict, pixels, level, origin, scouting.cells_under(cells, *spans))
                     parts.append(found)
                     places += [(column, row)] * len(found)
                 self._advance(1)
@@ -130,18 +131,20 @@ class _Search:
         self.capped += len(found) == self.model.max_per_tile
         if isinstance(found, ScoutedDetections) and (finer := self.guides.get(level)):
             points = scouting.scouted_points(found.scout_map, pixels.shape[1], finer.scout_thr or 0)
-            self.scouted.setdefault(finer, []).append((points + origin) * (finer.scale / level.scale))
+            points[:, :2] = (points[:, :2] + origin) * (finer.scale / level.scale)
+            self.scouted.setdefault(finer, []).append(points)
         found = found[(found.scores >= self.floor) & np.isfinite(found.boxes.sum(axis=1))]
         found = found[_on_imagery(found.boxes, pixels)]
         return replace(found, at_edge=_ends_on_nodata(found.boxes, pixels)).shifted(*origin)
 
     def _in_windows(
-        self, predict: Predict, pixels: Pixels, level: Level, origin: Array, marked: NDArray[np.bool_]
+        self, predict: Predict, pixels: Pixels, level: Level, origin: Array, cells: NDArray[np.float32]
     ) -> Detections:
         parts = []
-        for (left, top, right, bottom), own in scouting.windows(marked):
+        for (left, top, right, bottom), own in scouting.windows(cells >= (level.scout_thr or 0)):
             found = self._in_tile(predict, pixels[top:bottom, left:right], level, origin + (left, top))
-            parts.append(found[scouting.are_marked(found.boxes[:, :2] - origin, marked, own)])
+            found = replace(found, scores=found.scores * scouting.support(found.boxes[:, :2] - origin, cells, own))
+            parts.append(found[found.scores > 0])
         return Detections.joined(parts)
 
     def _advance(self, tiles: int) -> None:
@@ -171,7 +174,7 @@ def _ends_on_nodata(boxes: Array, pixels: Pixels) -> NDArray[np.bool_]:
     reach = boxes[:, 2:3] / 2 + EDGE_PX * np.array([1, 3, 6])
     steps = reach[..., None] * geometry.forward_vectors(boxes)[:, None]
     bow, stern = (_has_data(boxes[:, None, :2] + end * steps, pixels).any(axis=1) for end in (1, -1))
-    return ~(bow & stern)
+    return np.logical_not(bow & stern)
 
 
 def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:

@@ -31,9 +31,9 @@ optim_wrapper = dict(optimizer=dict(lr=3e-3, weight_decay=0.05))
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=26, val_interval=26)
 scene = dict(
     levels=[
-        dict(scale=0.0256, lengths_px=(70, 400)),
-        dict(scale=0.064, lengths_px=(70, 240)),
-        dict(scale=0.16, lengths_px=(70, 240)),
-        dict(scale=0.4, lengths_px=(20, 260)),
+        dict(scale=0.0256, lengths_px=(130, 600)),
+        dict(scale=0.064, lengths_px=(130, 400)),
+        dict(scale=0.16, lengths_px=(130, 400)),
+        dict(scale=0.4, lengths_px=(20, 400)),
     ]
 )
