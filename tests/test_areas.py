@@ -61,6 +61,29 @@ def test_a_mosaic_takes_other_resolutions_and_leaves_strangers_alone(tmp_path, c
     assert [float(east[name]) for name in ("cx_px", "length_px", "length_m")] == pytest.approx([65, 15, 30], abs=1)
 
 
+def test_neither_a_collar_nor_another_day_nor_a_cut_tile_hides_ships(tmp_path):
+    west = np.pad(HARBOUR[:, :150], ((0, 0), (0, 100), (0, 0)), constant_values=255)
+    for day in ("mon", "tue"):
+        write_tiff(f"tiles/{day}_a.tif", west, **placed())
+        write_tiff(f"tiles/{day}_b.tif", HARBOUR[:, 150:], **placed(150))
+    cut = write_tiff(tmp_path / "tiles/south.tif", HARBOUR, **placed(0, 300))
+    cut.write_bytes(cut.read_bytes()[:-50_000])
+    assert sorted(row["image"][6:9] for row in detect("tiles", "--mosaic", status=1)) == ["mon"] * 3 + ["tue"] * 3
+
+
+def test_a_later_area_loses_no_earlier_ships(tmp_path):
+    detect(write_tiff("a.tif", HARBOUR, **placed()))
+    assert len(detect("a.tif", "--aoi", area(tmp_path / "far.geojson", (9000, 0, 9100, 99)))) == 3
+    assert len(detect("a.tif", "--aoi", area(tmp_path / "near.geojson", (0, 0, 100, 300)))) == 1
+    assert len(read_table("out/detections.kept-1.csv")) == 3
+
+
+def test_the_overlap_of_two_parts_is_inside_the_area(tmp_path):
+    parts = shapely.MultiPolygon([shapely.box(2, 50, 4, 60), shapely.box(2.5, 51, 5, 59)])
+    (tmp_path / "a.geojson").write_text(shapely.to_geojson(parts))
+    assert len(Detector().detect(write_tiff("a.tif", HARBOUR, **placed()), aoi="a.geojson")) == 3
+
+
 def area(path, bounds_px, crs=None):
     left, top, right, bottom = bounds_px
     outline = shapely.box(500_000 + left, 6_000_000 - bottom, 500_000 + right, 6_000_000 - top)

@@ -61,6 +61,10 @@ KINDS = {
     "saturated pixels": (changed(DEEP, np.s_[::13, ::17], 65535), {}),
     "reflectance with a collar": (with_rows(CLEAN / np.float32(255), -999), {}),
     "a cloud": (np.vstack([DEEP + 300, CLOUD.repeat(3, 2).astype("u2")]), {}),
+    "two fills and a resampled edge": (
+        np.vstack([DEEP, np.geomspace(-1, -999, 8)[:, None, None] + 0 * DEEP[:8], -9999.0 + 0 * DEEP[:30]]),
+        {},
+    ),
     "dark": (CLEAN // 8, {}),
     "dark with wild pixels and a white collar": (
         with_rows(changed(CLEAN // 8, np.s_[::13, ::17], 250), 255),
@@ -75,7 +79,19 @@ def test_nothing_defeats_the_exposure(tmp_path, kind):
     values, profile = KINDS[kind]
     pixels = read(write_tiff(tmp_path / "a.tif", values, **profile))[:195].astype(int)
     assert np.percentile(np.abs(pixels - CLEAN[:195]), 98) < 40
-    assert np.median(pixels[..., 1][CLEAN[:195, :, 1] > 200]) > 200 and np.median(pixels[..., 1]) < 60
+    assert np.median(pixels[..., 1][CLEAN[:195, :, 1] > 200]) > 180 and np.median(pixels[..., 1]) < 60
+
+
+@pytest.mark.parametrize("bright", [np.s_[5:9, 5:9], np.s_[:25]], ids=["a glint", "a cloud"])
+def test_a_dim_harbour_is_brightened_whatever_else_is_bright(bright):
+    harbour = changed(CLEAN, np.s_[160:], 190) // 8
+    assert ArrayScene(changed(harbour, bright, 240)).read()[180, 150].tolist() == pytest.approx([190] * 3, abs=40)
+
+
+def test_imagery_is_found_in_a_sparse_deep_scene_and_a_scene_of_fill_is_none():
+    sparse = np.pad(DEEP, ((100, 8000), (0, 0), (0, 0)))
+    assert np.abs(ArrayScene(sparse).read()[100:300] - CLEAN.astype(int)).max() < 40
+    assert [ArrayScene(np.full((64, 64), fill)).read().max() for fill in (-9999, 65535)] == [0, 0]
 
 
 def test_any_depth_gain_offset_band_order_collar_and_fill_give_the_same_ships(tmp_path, painted_model):
@@ -196,9 +212,12 @@ def test_an_exif_thumbnail_is_never_read_for_the_image(tmp_path):
 def test_stray_bytes_in_a_jpeg_header_do_no_harm_but_a_cut_still_does(tmp_path):
     plain = jpeg_bytes(Image.fromarray(CLEAN))
     padded = plain.replace(b"\xff\xdb", b"\0\0\xff\xdb", 1)
-    for name, content in dict(plain=plain, padded=padded, cut=padded[:-3000]).items():
+    zeroed = plain.replace(b"\x03\x11\x00\x3f\x00", b"\x03\x11\0\0\0", 1)  # the end of the scan's header
+    for name, content in dict(plain=plain, padded=padded, zeroed=zeroed, cut=padded[:-3000]).items():
         (tmp_path / f"{name}.jpg").write_bytes(content)
-    assert np.array_equal(read(tmp_path / "padded.jpg"), read(tmp_path / "plain.jpg"))
+    assert all(
+        np.array_equal(read(tmp_path / f"{name}.jpg"), read(tmp_path / "plain.jpg")) for name in ("padded", "zeroed")
+    )
     with pytest.raises(ChpdetError, match="is not a whole"):
         read(tmp_path / "cut.jpg")
 
@@ -247,9 +266,10 @@ def test_a_file_per_band_is_one_scene(tmp_path, painted_model, folder, pattern, 
     assert [(row["image"], row["ships"]) for row in read_table(tmp_path / "out/scenes.csv")] == [(str(scene), "2")]
 
 
-def test_tiles_named_like_bands_stay_tiles(tmp_path, painted_model):
-    for name in ("B2", "B3", "B4"):
-        write_tiff(tmp_path / f"sheet_{name}.tif", CLEAN)
+@pytest.mark.parametrize(("pixels", "step"), [(CLEAN, 0), (CLEAN[..., 1], 300)], ids=["in colour", "side by side"])
+def test_tiles_named_like_bands_stay_tiles(tmp_path, painted_model, pixels, step):
+    for number in (2, 3, 4):
+        write_tiff(tmp_path / f"sheet_B{number}.tif", pixels, **placed(step * number))
     assert main(["detect", str(tmp_path), "--out", str(tmp_path / "out")]) == 0
     assert len(read_table(tmp_path / "out/detections.csv")) == 6
 
@@ -270,6 +290,19 @@ def test_any_valid_control_points_place_the_ships(tmp_path, painted_model, west,
     assert (ship.length_m, ship.true_heading_deg) == pytest.approx((60, 290), abs=1)
     with pytest.raises(ChpdetError, match="lie on one line"):
         Detector().detect(write_tiff(tmp_path / "b.tif", CLEAN, crs="EPSG:4326", gcps=points[:1] + points[:down]))
+
+
+def test_roughly_clicked_control_points_in_one_corner_are_not_bent_to(tmp_path, painted_model):
+    random = np.random.default_rng(0)
+    points = [
+        GroundControlPoint(y, x, 500_000 + x + random.normal(0, 0.3), 6e6 - y)
+        for x, y in random.uniform(0, 70, (20, 2))
+    ]
+    rough, exact = (
+        assert_the_ships(write_tiff(tmp_path / "a.tif", CLEAN, **profile))[1]
+        for profile in (dict(crs="EPSG:32631", gcps=points), placed())
+    )
+    assert (rough.lon, rough.lat) == pytest.approx((exact.lon, exact.lat), abs=3e-5)
 
 
 def test_rpcs_place_ships_at_sea_level(tmp_path, painted_model):

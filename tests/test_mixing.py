@@ -80,6 +80,16 @@ def test_scenes_that_fill_a_crop_bring_their_labels(tmp_path):
     assert np.mean(counts) > 3
 
 
+def test_false_alarms_of_a_detection_table_anchor_crops(tmp_path):
+    rows = ["image,score,cx_px,cy_px,length_px,beam_px,heading_deg"]
+    rows += [f"x/set/train/a.png,{row},30,8,0" for row in ("0.5,50,50", "0.5,10,80", "0.9,90,20")]
+    (tmp_path / "found.csv").write_text("\n".join(rows))
+    settings = dict(hard_negatives=str(tmp_path / "found.csv"), pipeline=cropping(size_px=32, near_mistake=1))
+    dataset = DATASETS.build(painted_set(tmp_path / "set/train", **settings))
+    assert dataset.get_data_info(0)["hard_negatives"] == [[10, 80]]  # not the labelled ship, nor the sure one
+    assert not any(len(dataset[0]["data_samples"].gt_instances) for _ in range(5))
+
+
 def test_delivery_jitter_keeps_nodata_black_and_imagery_not():
     image = np.pad(paint_ships((60, 60), [box(30, 30, 30, 10, 0)]), ((0, 20), (0, 0), (0, 0)))
     for _ in range(20):

@@ -93,6 +93,24 @@ def test_a_moved_folder_resumes(tmp_path, monkeypatch, painted_model, with_image
     assert Path(out, "dota/a.txt").read_text() == "corrected" and Path(out, "dota/a.tif").samefile("in/a.tif")
 
 
+def test_moved_images_keep_their_records_and_namesakes_are_told_apart(monkeypatch, painted_model):
+    detect(scene("inbox/a.tif"))
+    os.rename("inbox", "archive")
+    assert detect("archive") == 0 and column("image") == ["archive/a.tif"] and len(painted_model) == 1
+    scene("other/archive/a.tif")
+    monkeypatch.chdir("other")
+    detect("archive", out="../out")
+    assert len(set(column("image", "../out/detections.csv"))) == 2
+
+
+def test_a_damaged_record_of_an_absent_image_is_named_and_its_rows_kept():
+    detect(scene("a.tif"))
+    next(Path("out/.chpdet").glob(f"{'?' * 40}.json")).write_text("")
+    os.remove("a.tif")
+    assert detect(scene("b.tif")) == 1 and column("status", "out/scenes.csv") == ["failed", "searched"]
+    assert column("image", "out/detections.kept-1.csv") == ["a.tif"]
+
+
 def test_no_link_makes_a_ship_count_twice_and_a_users_dota_folder_is_searched():
     scene("in/2024/a.tif")
     scene("in/dota/b.tif")

@@ -113,7 +113,7 @@ class ShipDataset(BaseDataset):
 
     def kind_of(self, name: str) -> object:
         """What an object is counted with when rare ones are oversampled."""
-        return self.label_of(name)
+        return self._mapped_label(name)
 
     def find_files(self) -> Files:
         """Every file the split could draw on."""
@@ -165,6 +165,8 @@ class ShipDataset(BaseDataset):
             raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{_listed(faults.errors)}")
         if self.hard_negatives:
             add_hard_negatives(records, Path(self.hard_negatives))
+            count = sum(len(record["hard_negatives"]) for record in records)
+            print_log(f"{self.name}: {count} hard negative(s) in {self.hard_negatives}", "current", 20 if count else 30)
         return records
 
     def _read_scene(self, image: Path, label_file: Path) -> tuple[dict[str, Any] | None, Faults]:

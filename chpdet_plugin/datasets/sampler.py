@@ -66,7 +66,7 @@ class CropSampler(Sampler):
         random = np.random.default_rng([self.seed, self.epoch, self.rank])
         if not self.is_mixed:
             return iter(random.choice(len(self.shares), self.count, p=self.shares).tolist())
-        # Steps of the golden ratio spread evenly, so every batch holds each dataset's share to within two crops.
+        # Steps of the golden ratio spread evenly, so every batch holds each dataset's share to about two crops.
         draws = (random.random() + np.arange(self.count) * GOLDEN_RATIO) % 1
         return iter(np.searchsorted(self.shares.cumsum()[:-1], draws, side="right").tolist())
 

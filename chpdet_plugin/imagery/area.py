@@ -24,16 +24,19 @@ class Area:
     """The polygons of a GeoJSON file, in longitude and latitude."""
 
     def __init__(self, path: str | Path) -> None:
+        if not Path(path).is_file():
+            raise ChpdetError(f"{path}: no such file; give the area as a GeoJSON file")
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ChpdetError(f"{path}: is over {MAX_FILE_BYTES >> 20} MB; simplify it, or clip it to the scenes")
         try:
             document = json.loads(Path(path).read_bytes())
             polygons = np.array([shapely.geometry.shape(found) for found in _polygons(document)], dtype=object)
             crs = ((document.get("crs") or {}).get("properties") or {}).get("name", "CRS84")
-            polygons = _in_lonlat(polygons, str(crs))
+            # Apart, or the overlap of two parts would become a hole.
+            polygons = shapely.make_valid(_in_lonlat(shapely.get_parts(polygons), str(crs)))
         except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError) as error:
             raise ChpdetError(f"{path}: is not usable GeoJSON ({error}); export the area as GeoJSON again") from None
-        if not shapely.area(polygons := shapely.make_valid(polygons)).any():
+        if not shapely.area(polygons).any():
             raise ChpdetError(f"{path}: holds no polygon; draw the area as one, not as points or lines")
         if not (np.abs(shapely.total_bounds(polygons)) <= (360, 90, 360, 90)).all():
             raise ChpdetError(f"{path}: is not in longitude and latitude, in that order; export it in EPSG:4326")

@@ -14,9 +14,9 @@ def is_safe(folder: Path) -> bool:
 
 
 def band_scenes(paths: Iterable[Path]) -> list[tuple[list[Path], list[Path]]]:
-    """As `band_sets`, less those whose files hold several bands, such as the tiles B2, B3 and B4 of a grid."""
+    """As `band_sets`, less those that are not single bands of one place, such as the tiles B2, B3 and B4 of a grid."""
     images = sorted(path for path in paths if path.suffix.lower() in IMAGE_SUFFIXES and path.name[0] != ".")
-    return [(colours, members) for colours, members in band_sets(images) if _is_one_band(colours[0])]
+    return [(colours, members) for colours, members in band_sets(images) if _are_bands(colours)]
 
 
 def files_of_scene(path: Path) -> list[Path]:
@@ -35,9 +35,14 @@ def files_of_scene(path: Path) -> list[Path]:
     return scenes[0][0]
 
 
-def _is_one_band(path: Path) -> bool:
-    try:
-        with closing(GdalFile(path, lambda doubt: None)) as file:
-            return file.dataset.count == 1
-    except ChpdetError:
-        return True  # reading the scene will name the fault
+def _are_bands(paths: list[Path]) -> bool:
+    corners = set()
+    for path in paths:
+        try:
+            with closing(GdalFile(path, lambda doubt: None, georeferenced=True)) as file, file.sidecars() as described:
+                corners.add((described.transform.c, described.transform.f))
+                if file.dataset.count > 1:
+                    return False
+        except ChpdetError:
+            continue  # reading the scene will name the fault
+    return len(corners) <= 1

@@ -81,6 +81,9 @@ class GdalFile:
             self._palette = _palette(self.dataset) if self.dataset.colorinterp[0] == ColorInterp.palette else None
             bits = self.dataset.tags(1, "IMAGE_STRUCTURE").get("NBITS", "8")
             self.is_8_bit = (self.dataset.dtypes[0] == "uint8" and bits == "8") or self._palette is not None
+            self._is_negative = (
+                "MINISWHITE" in self.dataset.tags(ns="IMAGE_STRUCTURE") and "int" in self.dataset.dtypes[0]
+            )
             self._alpha = self._alpha_band()
             self._has_mask = self.dataset.mask_flag_enums[0] == [MaskFlags.per_dataset]
             self._levels = {1: self.dataset}
@@ -128,8 +131,9 @@ class GdalFile:
                 mask = level.read(self._alpha, window=_ranges(window)) > 0
             if self._has_mask:
                 mask = both(mask, level.read_masks(1, window=_ranges(window)) > 0)
-        nodata = self.described.nodata
-        return values, mask if nodata is None else both(mask, clear_of(values, nodata))
+        if self.described.nodata is not None:
+            mask = both(mask, clear_of(values, self.described.nodata))
+        return np.invert(values) if self._is_negative else values, mask
 
     def _values(self, level: DatasetReader, bands: list[int], window: Window) -> NDArray:
         """A row of blocks that outgrows GDAL's cache is read whole and kept, or each strip would decode it again."""

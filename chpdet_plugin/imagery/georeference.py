@@ -16,6 +16,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
 
 Placement = Callable[[Array], Array]  # from (N, 2) pixels to map coordinates
+MAX_ERROR_GROWTH = 1.5  # from a misplaced control point to the image's corners
 _POWERS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3)]  # of x and y
 
 
@@ -43,25 +44,21 @@ def _is_on_earth(crs: CRS | None) -> bool:
     return bool(crs and (crs.is_geographic or crs.is_projected))
 
 
-def _fitted_to(control_points: list[Any], is_geographic: bool, name: str) -> Placement:
-    """The richest polynomial that the points pin down. GDAL's choice goes by their number alone."""
+def _fitted_to(control_points: list[Any], is_geographic: bool, size: Array, name: str) -> Placement:
+    """The richest polynomial that the points pin down over the whole image. GDAL goes by their number alone."""
     pixels, ground = np.array([[(point.col, point.row), (point.x, point.y)] for point in control_points]).swapaxes(0, 1)
     if is_geographic:  # without a jump at the antimeridian
         ground[:, 0] = (ground[:, 0] - ground[0, 0] + 180) % 360 - 180 + ground[0, 0]
-    middle, reach = pixels.mean(axis=0), np.maximum(np.ptp(pixels, axis=0), 1) / 2
 
-    def terms(points: Array, powers: list[tuple[int, int]]) -> Array:
-        return (((points - middle) / reach)[:, None] ** np.array(powers)).prod(axis=2)
+    def terms(points: Array, count: int) -> Array:
+        return ((2 * points / size - 1)[:, None] ** np.array(_POWERS[:count])).prod(axis=2)
 
-    for least_points, count in ((20, 10), (9, 6), (4, 4), (3, 3)):
-        powers, is_finite = _POWERS[:count], np.isfinite(pixels + ground).all()
-        if (
-            is_finite
-            and len(pixels) >= least_points
-            and np.linalg.cond(terms(pixels, powers)) < (50 if count > 3 else 1e3)
-        ):
-            weights = np.linalg.lstsq(terms(pixels, powers), ground, rcond=None)[0]
-            return lambda points: terms(points, powers) @ weights
+    for count in (10, 6, 4, 3) if np.isfinite(pixels + ground).all() else ():
+        if len(pixels) >= count and np.linalg.cond(terms(pixels, count)) < 1e5:
+            solver = np.linalg.pinv(terms(pixels, count))
+            corners = terms(size * [(0, 0), (0, 1), (1, 0), (1, 1)], count)
+            if count == 3 or np.linalg.norm(corners @ solver, axis=1).max() < MAX_ERROR_GROWTH:
+                return lambda points: terms(points, count) @ (solver @ ground)
     raise ChpdetError(f"{name}: its control points lie on one line, so they do not place it; add one off that line")
 
 
@@ -87,11 +84,16 @@ class Georeference:
         if _is_on_earth(crs):
             return cls.of_grid(crs, np.reshape(file.transform, (3, 3)) @ stored_from_upright, name)
         if len(control_points) >= 3 and _is_on_earth(control_crs):
-            crs, place = control_crs, _fitted_to(control_points, control_crs.is_geographic, name)
+            crs, place = (
+                control_crs,
+                _fitted_to(control_points, control_crs.is_geographic, np.array(file.shape[::-1]), name),
+            )
         elif file.rpcs:
             crs, place = CRS.from_epsg(4326), _at_sea_level(file.rpcs, name)
         else:
-            if control_points or not file.transform.is_identity:
+            if 0 < len(control_points) < 3:
+                warn("has fewer than three control points, so they are not used; add more, or give --gsd")
+            elif control_points or not file.transform.is_identity:
                 warn("has map coordinates but no CRS on Earth, so they are not used; assign one, or give --gsd")
             return None
         return cls(crs, lambda points: place(geometry.transform_points(points, stored_from_upright)), name)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.georeference import Georeference
-from chpdet_plugin.imagery.pixels import holds_data
+from chpdet_plugin.imagery.pixels import Mask, any_band, holds_data
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import RawScene, Size, Window, check_size, shifted
 
@@ -34,6 +34,7 @@ class Tile:
         """None unless it lies on a map grid."""
         if not scene.georeference or scene.georeference.map_from_pixels is None:
             return None
+        scene.check_complete()  # or one cut tile would fail them all
         corner = scene.raw((0, 0, 1, 1))[0]
         kind = corner.dtype, corner.shape[2], scene.is_8_bit
         grid = scene.georeference.crs, scene.georeference.map_from_pixels
@@ -56,14 +57,20 @@ class Tile:
 def group_tiles(tiles: Sequence[Tile]) -> list[list[Tile]]:
     """Sets that fit together and touch, each in the given order."""
     grids: list[list[Tile]] = []
+    footprints: list[list[Array]] = []
     for tile in tiles:
-        if grid := next((grid for grid in grids if tile.fits(grid[0])), None):
-            grid.append(tile)
+        for grid, taken in zip(grids, footprints, strict=True):
+            # A second image of one footprint is of another day, and would be hidden by the first.
+            if tile.fits(grid[0]) and np.abs(tile.bounds_on(grid[0]) - taken).max(axis=1).min() > min(tile.size) / 20:
+                break
         else:
-            grids.append([tile])
+            grids.append(grid := [])
+            footprints.append(taken := [])
+        grid.append(tile)
+        taken.append(tile.bounds_on(grid[0]))
     groups = []
-    for grid in grids:
-        bounds = np.array([tile.bounds_on(grid[0]) for tile in grid]) + np.array([-1, -1, 1, 1]) * MAX_GAP_PX / 2
+    for grid, taken in zip(grids, footprints, strict=True):
+        bounds = taken + np.array([-1, -1, 1, 1]) * MAX_GAP_PX / 2
         outlines = shapely.box(*bounds.T)
         for island in shapely.get_parts(shapely.union_all(outlines)):
             groups.append([grid[row] for row in np.flatnonzero(shapely.intersects(island, outlines))])
@@ -112,7 +119,8 @@ class MosaicScene(RawScene):
             if mask is None and not target.any():
                 target[:] = part
             else:
-                np.copyto(target, part, where=holds_data(part, mask)[..., None])
+                shows = holds_data(part, mask) & ~(_looks_like_fill(part) & any_band(target != 0))
+                np.copyto(target, part, where=shows[..., None])
         return values, None
 
     def _part(self, index: int, shown: Window) -> tuple[NDArray, NDArray | None]:
@@ -127,3 +135,10 @@ class MosaicScene(RawScene):
             return values, mask
         nearest = np.ix_(y - y[0], x - x[0])
         return values[nearest], None if mask is None else mask[nearest]
+
+
+def _looks_like_fill(values: NDArray) -> Mask:
+    """An undeclared collar must not hide the neighbour's imagery. A white deck is as white in either tile."""
+    first = values[..., 0]
+    is_extreme = (first == 255) if values.dtype == np.uint8 else (first <= -99) | (first >= 9999)
+    return is_extreme & ~any_band(values != first[..., None])

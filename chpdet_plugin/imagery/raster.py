@@ -38,8 +38,12 @@ class RasterScene(RawScene):
         paths: Sequence[str | Path] = files_of_scene(Path(path))
         if len(paths) == 1 or (bands is not None and len(bands) == 1 and not Path(path).is_dir()):
             paths = [path]
-        elif bands is not None:  # counting red, green and blue
-            paths = [paths[band - 1] for band in checked_bands(self.name, 3, bands)]
+        elif bands is not None:
+            if max(bands) > 3:
+                raise ChpdetError(
+                    f"{path}: its red, green and blue files count as bands 1, 2 and 3; choose among those"
+                )
+            paths = [paths[band - 1] for band in bands]
         with ExitStack() as handles:
             self._files = [handles.enter_context(closing(GdalFile(one, self.warn, georeferenced))) for one in paths]
             file, self._reduction = self._files[0], 1

@@ -17,7 +17,8 @@ from chpdet_plugin.errors import ChpdetError
 LONGEST_GDAL_BMP_HEADER = 64  # bytes; image editors write the longer V4 and V5 ones
 LARGE_INTERLACED_PIXELS = 25_000_000  # past about this, GDAL decodes the whole PNG again for each part of it
 MAX_STRAY_BYTES = 1 << 16
-_START_OF_SCAN = 0xDA
+_START_OF_SCAN, _BASELINE_FRAME = 0xDA, 0xC0
+_BASELINE_SCAN = bytes([0, 63, 0])  # all coefficients, in one pass
 
 
 @contextmanager
@@ -45,7 +46,7 @@ def _repair_for(path: Path, name: str) -> Callable[[Path], None] | None:
             width, height, bits, interlaced = struct.unpack(">IIB3xB", start[16:29])
             if interlaced and bits == 8 and width * height > LARGE_INTERLACED_PIXELS:
                 return partial(_as_tiff, path, name, "PNG")
-        if start.startswith(b"\xff\xd8") and (header := _jpeg_header_without_strays(file)):
+        if start.startswith(b"\xff\xd8") and (header := _mended_jpeg_header(file)):
             return partial(_with_header, path, header, file.tell())
     return None
 
@@ -61,17 +62,20 @@ def _as_tiff(path: Path, name: str, kind: str, copy: Path) -> None:
     (picture.convert("RGBA") if picture.has_transparency_data else picture).save(copy, "TIFF", compression="raw")
 
 
-def _jpeg_header_without_strays(file: BinaryIO) -> bytes | None:
-    """The segments up to the scan, if stray bytes lie between them. libjpeg warns of those as of lost pixels."""
+def _mended_jpeg_header(file: BinaryIO) -> bytes | None:
+    """All up to the pixels, if it has a harmless fault. libjpeg warns of those just as of lost pixels."""
     file.seek(2)
-    header, strays = b"\xff\xd8", 0
+    header, strays, is_baseline = b"\xff\xd8", 0, False
     while len(start := file.read(4)) == 4 and strays < MAX_STRAY_BYTES:
         if start[0] != 0xFF or start[1] in (0, 0xFF):
             strays += 1
             file.seek(-3, 1)
         elif start[1] == _START_OF_SCAN:
-            return header + start if strays else None
+            scan = start + file.read(max(int.from_bytes(start[2:], "big") - 2, 0))
+            mended = scan[:-3] + _BASELINE_SCAN if is_baseline else scan  # some cameras write zeros there
+            return header + mended if strays or mended != scan else None
         else:
+            is_baseline |= start[1] == _BASELINE_FRAME
             header += start + file.read(max(int.from_bytes(start[2:], "big") - 2, 0))
     return None
 

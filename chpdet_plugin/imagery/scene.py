@@ -13,9 +13,9 @@ from PIL import Image
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.imagery.bands import checked_bands, first_bands
-from chpdet_plugin.imagery.exposure import fit_8_bit, fit_deep
+from chpdet_plugin.imagery.exposure import BLOCK_PX, fit_8_bit, fit_deep
 from chpdet_plugin.imagery.georeference import Georeference
-from chpdet_plugin.imagery.pixels import Mask, Pixels, Stretch, as_rgb
+from chpdet_plugin.imagery.pixels import Mask, Pixels, Stretch, as_rgb, holds_data
 
 MAX_SIDE_PX = 200_000
 STRIP_PIXELS = 8 << 20  # read at once; this bounds memory whatever the scene's size
@@ -140,10 +140,19 @@ class RawScene(Scene):
     def stretch(self) -> Stretch | None:
         width, height = self.size
         if self.is_8_bit:  # most scenes show in their first rows that they need none
-            step = max(min(STRIP_PIXELS // 4 // width, height // 8), 32)
-            return fit_8_bit(self.raw((0, top, width, min(top + step, height))) for top in range(0, height, step))
+            step = max(min(STRIP_PIXELS // 4 // width, height // 8) // BLOCK_PX, 2) * BLOCK_PX
+            strips = (self.raw((0, top, width, min(top + step, height))) for top in range(0, height, step))
+            return fit_8_bit(strips, width * height)
         step = max(height // SAMPLE_STRIPS, SAMPLE_ROWS)
-        return fit_deep(self.raw((0, top, width, min(top + SAMPLE_ROWS, height))) for top in range(0, height, step))
+        return fit_deep(self._first_with_data(top, min(top + step, height)) for top in range(0, height, step))
+
+    def _first_with_data(self, top: int, bottom: int) -> tuple[NDArray, Mask | None]:
+        """A strip of these rows. In a sparse scene, most hold nothing."""
+        for first in range(top, bottom, SAMPLE_ROWS):
+            values, mask = self.raw((0, first, self.size[0], min(first + SAMPLE_ROWS, bottom)))
+            if (values != values.flat[0]).any() and holds_data(values, mask).any():
+                break
+        return values, mask
 
     def _level_for(self, size: Size) -> tuple[float, float]:
         return self.size

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from chpdet_plugin.commands.detect.format_1 import Format1Folder
+from chpdet_plugin.commands.detect.inputs import fingerprint
 from chpdet_plugin.commands.detect.records import FORMAT_VERSION, STATE_FOLDER, Place, Record
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
@@ -62,19 +64,23 @@ class OutputFolder:
         """Each image's place. Its name stays with it, so that no image takes over another's picture or labels."""
         located = {key: self.locate(place) for key, place in self.places.items()}
         known = {located[key] or place.absolute: place for key, place in self.places.items()}
-        # Format 1 kept no path, so its records go by name.
-        by_name = {place.image: place for key, place in self.places.items() if not (place.relative or located[key])}
+        lost = defaultdict(list)  # by name without its suffix, those whose image is no longer where it was
+        for key, place in self.places.items():
+            if not located[key]:
+                lost[Path(place.image).stem if place.absolute or Path(place.image).suffix else place.image].append(
+                    place
+                )
         taken, places = {name_key(place.stem) for place in self.places.values()}, []
         for image in images:
-            real = os.path.realpath(image)
-            stem = os.fsencode(Path(os.path.abspath(image)).stem)[:MAX_STEM_BYTES].decode(errors="ignore")
-            if not (place := known.get(real) or by_name.pop(image, None) or by_name.pop(stem, None)):
+            real, name = os.path.realpath(image), Path(os.path.abspath(image)).stem
+            files, stem = fingerprint(real), os.fsencode(name)[:MAX_STEM_BYTES].decode(errors="ignore")
+            if not (place := known.get(real) or _take_moved(lost[name], image, files)):
                 key = hashlib.sha1(os.fsencode(real)).hexdigest()
                 while key in self.places:  # its first owner has moved on with the folder
                     key = hashlib.sha1(key.encode()).hexdigest()
                 place = self.places[key] = Place(key, image, f"{stem}-{key[:8]}" if name_key(stem) in taken else stem)
                 taken |= {name_key(place.stem)} if os.path.exists(real) else set()
-            place.image, place.absolute, place.relative = image, real, real
+            place.image, place.absolute, place.relative, place.files = image, real, real, files or place.files
             with suppress(ValueError):  # on another drive
                 place.relative = os.path.relpath(real, os.path.realpath(self.path))
             places.append(place)
@@ -101,11 +107,14 @@ class OutputFolder:
         with whole_file(path) as scratch:
             write(scratch)
             (self._ours / file_digest(scratch)).touch()
-            if path.is_file() and not self.is_ours(name):
-                names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
-                aside = path.rename(next(name for name in names if not os.path.lexists(name)))
-                message = f"{path}: is not as this version wrote it, so it is kept as {aside.name}"
-                warnings.warn(message, ChpdetWarning, stacklevel=2)
+            if not self.is_ours(name):
+                self.move_aside(name, "is not as this version wrote it")
+
+    def move_aside(self, name: str, reason: str) -> None:
+        if (path := self.path / name).is_file():
+            names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
+            aside = path.rename(next(name for name in names if not os.path.lexists(name)))
+            warnings.warn(f"{path}: {reason}, so it is kept as {aside.name}", ChpdetWarning, stacklevel=2)
 
     def _file(self, key: str) -> Path:
         return self._state / f"{key}.json"
@@ -113,3 +122,12 @@ class OutputFolder:
     @cached_property
     def _format_1(self) -> Format1Folder:
         return Format1Folder(self.path)
+
+
+def _take_moved(namesakes: list[Place], image: str, files: list[list[object]]) -> Place | None:
+    """The place of an image that has moved: by its size and time, or in format 1, which kept neither, by its name."""
+    fitting = [place for place in namesakes if not place.relative or (files and place.files == files)]
+    parts = Path(image).parts
+    if place := max(fitting, key=lambda place: len(set(Path(place.image).parts).intersection(parts)), default=None):
+        namesakes.remove(place)
+    return place

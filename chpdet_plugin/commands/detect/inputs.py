@@ -13,7 +13,7 @@ from chpdet_plugin.imagery.band_files import band_scenes, files_of_scene, is_saf
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 
 OUR_PICTURE = re.compile(r"\.ships(\.kept-\d+)?\.jpg$")
-OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt")  # listed, so as to fail by name
+OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt", ".safe.zip")  # listed, so as to fail by name
 
 
 def list_inputs(given: Sequence[str]) -> list[str]:
@@ -25,7 +25,10 @@ def list_inputs(given: Sequence[str]) -> list[str]:
             # A link such as `latest` will lead elsewhere next time, so the file's own name is the better one.
             if real not in paths or (os.path.abspath(path) == real != os.path.abspath(paths[real])):
                 paths[real] = path
-    return list(paths.values())
+    # A shell's `*.tif` names every band of a scene, for which the red one stands.
+    named = band_scenes(Path(name) for name in given if os.path.isfile(name))
+    other_bands = {member for colours, members in named for member in members if member != colours[0]}
+    return [path for path in paths.values() if Path(path) not in other_bands]
 
 
 def fingerprint(path: str) -> list[list[object]]:

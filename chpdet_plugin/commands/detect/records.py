@@ -19,6 +19,7 @@ class Place:
     stem: str  # of its outputs
     absolute: str = ""
     relative: str = ""  # to the output folder
+    files: list[list[object]] = field(default_factory=list)  # the size and time of each, which also know it anywhere
 
 
 @dataclass

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from chpdet_plugin.api import Detector, check_options
+from chpdet_plugin.api import OUTSIDE_AREA, Detector, check_options
 from chpdet_plugin.commands.detect.folder import OutputFolder
 from chpdet_plugin.commands.detect.inputs import fingerprint, list_inputs
 from chpdet_plugin.commands.detect.outputs import write_outputs
@@ -93,9 +93,12 @@ class DetectionRun:
         )
         self.folder = OutputFolder(out)
         self.places = self.folder.admit(images)
+        self._rows_lost: str | None = None  # why the table, which is about to lose rows, is worth keeping
         for place in self.folder.damaged:  # their rows would otherwise drop out of the tables
-            if place not in self.places and (path := self.folder.locate(place)):
-                self.places.append(replace(place, absolute=path))
+            if place not in self.places:
+                self.places.append(replace(place, absolute=self.folder.locate(place) or place.absolute))
+                if not self.folder.locate(place):
+                    self._rows_lost = f"holds the ships of {place.image}, whose record is damaged"
         self._stopping = threading.Event()
         self._resumed: list[Place] = []
 
@@ -119,6 +122,8 @@ class DetectionRun:
         failures = list(dict.fromkeys(fault for one in this_run for fault in (one.error, *one.output_errors) if fault))
         if complete:
             self._forget_mistyped(records)
+            if self._rows_lost:
+                self.folder.move_aside("detections.csv", self._rows_lost)
             failures += write_tables(self.folder, list(records.values()), self.settings)
         searched = [one.findings for one in this_run if not one.error and one.findings.status == SEARCHED]
         return Outcome(searched, len(self._resumed), (len(records) - len(this_run)) * complete, failures, complete)
@@ -160,8 +165,7 @@ class DetectionRun:
         self._resumed += [] if is_new else job.places
         with self._blamed_on(records):
             for record, findings in zip(records, self._search(job, progress), strict=True) if is_new else ():
-                ships = with_ids(findings.ships, record.place.key, self.settings)
-                record.findings = replace(findings, key=search_key, settings=self.settings, ships=ships)
+                self._update(record, replace(findings, key=search_key, settings=self.settings))
         for record in records:
             if not record.error:
                 with self._blamed_on([record]):
@@ -173,6 +177,14 @@ class DetectionRun:
                 record.output_errors.append(f"cannot write {describe_os_error(error)}")
         progress(1, 1)
         return records
+
+    def _update(self, record: Record, findings: Findings) -> None:
+        earlier = record.findings
+        if OUTSIDE_AREA in findings.notes and earlier.status == SEARCHED:
+            return
+        if earlier.ships and findings.settings["aoi_sha256"] not in (None, earlier.settings.get("aoi_sha256")):
+            self._rows_lost = "holds ships that this run's area leaves out"
+        record.findings = replace(findings, ships=with_ids(findings.ships, record.place.key, self.settings))
 
     def _search(self, job: Job, progress: Progress) -> list[Findings]:
         if job.tiles:

@@ -37,11 +37,18 @@ class Searcher:
         with MosaicScene(tiles, self.bands) as mosaic:
             whole = self._search(mosaic, progress)
         owners = mosaic.tiles_at(np.array([ship.box[:2] for ship in whole.ships]).reshape(-1, 2))
-        parts = []
+        parts, georeference = [], mosaic.georeference
+        windows = (
+            self.area.windows(georeference, mosaic.size, 0) if self.area and georeference else [(0, 0, *mosaic.size)]
+        )
         for index, tile in enumerate(tiles):
             matrix = mosaic.tile_from_mosaic(index)
             ships = [_moved(whole.ships[row], matrix, tile.time) for row in np.flatnonzero(owners == index)]
             notes = [f"searched as one of {len(tiles)} tiles of a mosaic", *tile.notes, *whole.notes]
+            low, high = mosaic.bounds[index].reshape(2, 2)
+            if not any((low < window[2:]).all() and (high > window[:2]).all() for window in windows):
+                parts.append(Findings(size=tile.size, georeferenced=True, notes=[OUTSIDE_AREA]))
+                continue
             parts.append(replace(whole, ships=ships, size=tile.size, bands=tile.bands, time=tile.time, notes=notes))
         return parts
 

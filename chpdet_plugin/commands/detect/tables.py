@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -17,6 +18,9 @@ SCENE_COLUMNS = ("image", "status", "ships", "gsd_m", "gsd_source", "bands", "mi
 
 def write_tables(folder: OutputFolder, records: Sequence[Record], settings: dict[str, Any]) -> list[str]:
     """Returns what could not be written. `settings` are this run's."""
+    counts = Counter(record.place.image for record in records)
+    for place in (record.place for record in records if counts[record.place.image] > 1):
+        place.image = place.absolute or place.image  # one relative path, given in two folders
     rows = [(record.place.image, ship) for record in records for ship in record.findings.ships]
     others = {record.place.image: record.findings.settings for record in records if _differences(record, settings)}
     if others:
