@@ -1,4 +1,5 @@
-# The bundled model: the two networks of vessels/ as one. They share no weights, so they can also be trained apart.
+# The bundled model: the two networks of vessels/ as one. They share no weights, so they can also be trained apart,
+# which gives the fine one more and smaller steps.
 _base_ = "vessels/_base_/recipe.py"
 
 from mmengine.config import Config

@@ -88,7 +88,7 @@ def test_windows_hold_every_marked_cell_once_and_with_its_margin():
         (0.5, 3000, [0.16, 0.4, 1], 10),
         (0.02, 300, [0.4, 1], 100),  # a drone's pixels are shrunk to 0.2 m
         (3, 3000, [0.4, 1], 10),  # no ship is 437 px long there
-        (12, 6000, [0.4, 1], 10),
+        (12, 9000, [0.4, 1], 10),
     ],
 )
 def test_a_known_resolution_only_leaves_out_work(gsd_m, width, scales, min_length_px):
@@ -122,6 +122,7 @@ def test_a_row_of_boats_taken_for_a_hull_stays_boats():
 def test_two_levels_outlines_are_averaged_and_the_surer_bow_wins():
     ship = merged([box(0, 0, 100, 20, 2), box(4, 0, 90, 24, 178)], [0.8, 0.8], [0.5, 0.9])
     assert ship.boxes[0] == pytest.approx(box(2, 0, 95, 22, 180))
+    assert ship.scores == pytest.approx([0.8 + 0.2 * 0.4 * 0.8])
     assert ship.bow_scores == pytest.approx([0.75])  # the mean of the logits of 0.5 and 0.9
 
 

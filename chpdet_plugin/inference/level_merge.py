@@ -10,6 +10,7 @@ from chpdet_plugin.inference.settings import SceneSettings
 
 WITNESS_SCORE = 0.4  # a weaker box has no say on others, so any threshold from here up gives the same ships
 SAME_SHIP_IOU = 0.5
+AGREEMENT = 0.4  # how much a second, certain outline of a ship takes off the doubt in the first
 INSIDE_SHARE = 0.6  # of the smaller box
 DECK_AREA_RATIO = 4  # a box this much larger than one inside it is no rival outline, but carries it
 
@@ -19,11 +20,12 @@ def merge_levels(candidates: Detections, settings: SceneSettings) -> Detections:
     ranked = candidates[np.argsort(-candidates.scores, kind="stable")]
     kept_for = geometry.suppressors(ranked.boxes, settings.nms_iou)
     ships = _fused(ranked, kept_for)[kept_for == np.arange(len(ranked))]
+    ships = ships[np.argsort(-ships.scores, kind="stable")]
     return ships[~_is_part_of_another(ships, settings.score_thr)]
 
 
 def _fused(ranked: Detections, kept_for: geometry.Indices) -> Detections:
-    """Each kept box as the mean of all that outline the same ship, with their votes on its bow."""
+    """Each kept box as the mean of all that outline the same ship, surer for them, and with their votes on its bow."""
     rows = np.flatnonzero((kept_for != np.arange(len(ranked))) & (ranked.scores >= WITNESS_SCORE))
     rows = rows[geometry.paired_iou(ranked.boxes[rows], ranked.boxes[kept_for[rows]]) > SAME_SHIP_IOU]
     turns = ranked.boxes[rows, 4] - ranked.boxes[kept_for[rows], 4]
@@ -40,7 +42,10 @@ def _fused(ranked: Detections, kept_for: geometry.Indices) -> Detections:
     logits = np.log(chances / (1 - chances))
     votes = weights * logits + np.bincount(owners, (weights * logits)[rows] * np.sign(np.cos(turns)), len(ranked))
     boxes[:, 4] += np.pi * (votes < 0)
-    return replace(ranked, boxes=boxes, bow_scores=1 / (1 + np.exp(-np.abs(votes) / totals)))
+    seconds = np.zeros(len(ranked))  # the best score among the others
+    np.maximum.at(seconds, owners, ranked.scores[rows])
+    scores = ranked.scores + (1 - ranked.scores) * AGREEMENT * seconds
+    return replace(ranked, boxes=boxes, scores=scores, bow_scores=1 / (1 + np.exp(-np.abs(votes) / totals)))
 
 
 def _is_part_of_another(ships: Detections, sure_score: float) -> np.ndarray:

@@ -7,8 +7,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Scene, Size, check_size, scaled_size
 from chpdet_plugin.inference.settings import Level, SceneSettings
 
-MAX_ENLARGEMENT = 3  # for a model of one resolution: beyond this a hull is a few blurred pixels wide
-MAX_ENLARGEMENT_WITH_LEVELS = 2
+MAX_ENLARGEMENT = 3  # beyond this a hull is a few blurred pixels wide
 FINDABLE_PX = 10  # a level reports shorter boxes too, but misses most vessels of their size
 FINDABLE_WITHOUT_LEVELS_PX = 20  # five map cells
 MAX_GSD_MISMATCH = 0.1
@@ -67,7 +66,7 @@ def level_size(plan: Plan, level: Level) -> Size:
 def _model_gsd_m(scene: Scene, pixel_m: PixelSize, settings: SceneSettings) -> float:
     if settings.levels:
         finest_m, coarsest_m = settings.gsd_range_m
-        model_gsd_m, limit_m = min(max(min(pixel_m), finest_m), coarsest_m), MAX_ENLARGEMENT_WITH_LEVELS * coarsest_m
+        model_gsd_m, limit_m = min(max(min(pixel_m), finest_m), coarsest_m), MAX_ENLARGEMENT * coarsest_m
     elif settings.model_gsd_m:
         model_gsd_m, limit_m = settings.model_gsd_m, MAX_ENLARGEMENT * settings.model_gsd_m
     else:

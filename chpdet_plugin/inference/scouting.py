@@ -69,7 +69,7 @@ def _clusters(cells: Indices, limit: Indices) -> list[Indices]:
 
     def cheapest(cells: Indices) -> tuple[int, list[Indices]]:
         whole, cuts = running_costs(cells)[-1], []
-        if whole < 2 * CALL_COST_CELLS + len(cells):  # too full for any cut to pay
+        if len(cells) == 1 or whole < 2 * CALL_COST_CELLS + len(cells):  # too full for any cut to pay
             return whole, [cells]
         for axis in (0, 1):
             ordered = cells[cells[:, axis].argsort()]

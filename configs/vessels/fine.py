@@ -1,12 +1,8 @@
 # The bundled model's fine network: a light one, for vessels under about 110 px, which it sees at their own size.
 _base_ = ["_base_/recipe.py", "../_base_/nano.py"]
 
-import os
-
 from chpdet_plugin.datasets.mixing import mixed_crops
 
-# A detections.csv of the training images, to resume with after ten epochs. The model card has the commands.
-hard_negatives = os.environ.get("CHPDET_HARD_NEGATIVES")
 channels = [24, 48, 80, 128]
 model = dict(
     backbone=dict(_delete_=True, type="PlainBackbone", channels=channels, depths=[0, 1, 2, 1]),
@@ -22,7 +18,7 @@ train_dataloader = dict(
     batch_size=32,
     sampler=dict(crops_per_epoch=6400),
     dataset=mixed_crops(
-        {name: dict(one, hard_negatives=hard_negatives) for name, one in _base_.sets.items()},
+        _base_.sets,
         size_px=160,
         max_blur_px=1.7,
         marinas=dict(share=39, zoom=(0.6, 1.6), near_ship=0.9),
@@ -37,4 +33,3 @@ train_dataloader = dict(
 optim_wrapper = dict(optimizer=dict(lr=5e-3, weight_decay=0.05))
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=25, val_interval=25)
 scene = dict(levels=[dict(scale=1, lengths_px=(5, 110))])
-del os, hard_negatives
