@@ -86,7 +86,7 @@ def test_windows_hold_every_marked_cell_once_and_with_its_margin():
     [
         (None, 3000, [0.16, 0.4, 1], 10),
         (0.5, 3000, [0.16, 0.4, 1], 10),
-        (0.02, 300, [0.4, 1], 100),  # a drone's pixels are shrunk to 0.2 m
+        (0.015, 300, [0.4, 1], 100),  # a drone's pixels are shrunk to 0.15 m
         (3, 3000, [0.4, 1], 10),  # no ship is 437 px long there
         (12, 9000, [0.4, 1], 10),
     ],

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.band_files import files_of_scene
 from chpdet_plugin.imagery.bands import checked_bands, choose_bands
+from chpdet_plugin.imagery.exposure import BLOCK_PX, fit_8_bit
 from chpdet_plugin.imagery.gdal_file import GdalFile, iso_time
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.imagery.pixels import Mask, Pixels, as_rgb, both
@@ -114,7 +115,13 @@ class RasterScene(RawScene):
         return self._files[0].size_at(self._reduction)
 
     def _rows(self, top: int, bottom: int) -> Pixels:
-        if self._reduction == 1:
+        width, height = self._files[0].size_at(self._reduction)
+        if self._turn or (self._reduction == 1 and bottom - top < height):
             return super()._rows(top, bottom)
-        width = self._files[0].size_at(self._reduction)[0]
-        return as_rgb(*self._stored((0, top, width, bottom), self._reduction), self.stretch)
+        values, mask = self._stored((0, top, width, bottom), self._reduction)
+        if self.is_8_bit and len(values) == height and mask is None and "stretch" not in vars(self):
+            # A small file that these pixels show to be well exposed need not be decoded a second time.
+            strips = ((values[row : row + 4 * BLOCK_PX], None) for row in range(0, height, 4 * BLOCK_PX))
+            if not fit_8_bit(strips, width * height):
+                self.stretch = None
+        return as_rgb(values, mask, self.stretch)

@@ -92,7 +92,7 @@ class _Search:
         self.pyramid = Pyramid(scene, plan.size) if len(plan.levels) > 1 else None
         self.scene = scene
         self.floor = min(settings.score_floor, WITNESS_SCORE) if settings.levels else settings.score_floor
-        self.grids = {level: TileGrid.over(level_size(plan, level), _tiling(settings, level)) for level in plan.levels}
+        self.grids = {level: _grid(level_size(plan, level), level, settings) for level in plan.levels}
         self.guides = {coarser: finer for coarser, finer in pairwise(plan.levels) if finer.scout_thr}
         self.scouted: dict[Level, list[Array]] = {}  # for a guided level, points in its own pixels
         self.done = self.searched = self.capped = 0
@@ -153,9 +153,12 @@ class _Search:
             self.progress(self.done, sum(map(len, self.grids.values())))
 
 
-def _tiling(settings: SceneSettings, level: Level) -> SceneSettings:
+def _grid(size: Size, level: Level, settings: SceneSettings) -> TileGrid:
     """Tiles need overlap by little more than the level's longest ship."""
-    return replace(settings, overlap_px=min(settings.overlap_px, math.ceil(1.25 * level.lengths_px[1])))
+    settings = replace(settings, overlap_px=min(settings.overlap_px, math.ceil(1.25 * level.lengths_px[1])))
+    if settings.levels and max(size) <= 1.3 * settings.tile_px:  # four tiles would be mostly overlap
+        settings = replace(settings, tile_px=max(settings.tile_px, *size))
+    return TileGrid.over(size, settings)
 
 
 def _has_data(points: Array, pixels: Pixels) -> NDArray[np.bool_]:

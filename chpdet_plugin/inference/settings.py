@@ -67,7 +67,7 @@ class SceneSettings:
     class_lengths_m: dict[str, float] = field(default_factory=dict)
     length_tolerance: float | None = None  # the length prior's r; None switches it off
     levels: tuple[Level, ...] = ()  # with these, a model searches any scale and needs no `gsd_m`
-    gsd_range_m: tuple[float, float] = (0.2, 4)  # with levels, imagery known to lie outside is resampled into this
+    gsd_range_m: tuple[float, float] = (0.15, 4)  # with levels, imagery known to lie outside is resampled into this
     max_length_m: float = 500  # with levels and a known resolution, nothing longer is looked for
 
     def __post_init__(self) -> None:

@@ -65,11 +65,8 @@ class OutputFolder:
         located = {key: self.locate(place) for key, place in self.places.items()}
         known = {located[key] or place.absolute: place for key, place in self.places.items()}
         lost = defaultdict(list)  # by name without its suffix, those whose image is no longer where it was
-        for key, place in self.places.items():
-            if not located[key]:
-                lost[Path(place.image).stem if place.absolute or Path(place.image).suffix else place.image].append(
-                    place
-                )
+        for old in (place for key, place in self.places.items() if not located[key]):
+            lost[old.stem if old.image == old.stem else Path(old.image).stem].append(old)
         taken, places = {name_key(place.stem) for place in self.places.values()}, []
         for image in images:
             real, name = os.path.realpath(image), Path(os.path.abspath(image)).stem
