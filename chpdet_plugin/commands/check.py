@@ -14,7 +14,6 @@ from PIL import Image
 
 from chpdet_plugin import drawing, geometry
 from chpdet_plugin.datasets.base import OWN_DATA_TYPES, ShipDataset
-from chpdet_plugin.datasets.pairing import Faults
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
@@ -23,6 +22,7 @@ from chpdet_plugin.evaluation import plots
 from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.inference.settings import SceneSettings
+from chpdet_plugin.labels.pairing import Faults
 
 SAMPLE_CROPS = 12
 MIN_LENGTH_PX = 20  # of the median object: five map cells

@@ -12,13 +12,13 @@ import numpy as np
 from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
-from chpdet_plugin.datasets import checks, pairing
 from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
-from chpdet_plugin.datasets.pairing import Faults, Files
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
+from chpdet_plugin.labels import checks, pairing
 from chpdet_plugin.labels.base import LabelFile, name_key
+from chpdet_plugin.labels.pairing import Faults, Files
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
 FAULTS_SHOWN = 20

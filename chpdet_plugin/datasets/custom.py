@@ -5,12 +5,11 @@ from typing import Any
 
 from mmrotate.registry import DATASETS
 
-from chpdet_plugin.datasets import pairing
 from chpdet_plugin.datasets.base import ShipDataset
-from chpdet_plugin.datasets.pairing import Faults
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import dota, labelimg2, yolo_obb
+from chpdet_plugin.labels import dota, labelimg2, pairing, yolo_obb
 from chpdet_plugin.labels.base import LabelFile, name_key
+from chpdet_plugin.labels.pairing import Faults
 
 
 @DATASETS.register_module()

@@ -5,13 +5,12 @@ from typing import Any
 
 from mmrotate.registry import DATASETS
 
-from chpdet_plugin.datasets import pairing
 from chpdet_plugin.datasets.base import ANY_CLASS, ShipDataset
-from chpdet_plugin.datasets.pairing import Files
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import hrsc
+from chpdet_plugin.labels import hrsc, pairing
 from chpdet_plugin.labels.base import LabelFile
+from chpdet_plugin.labels.pairing import Files
 
 # The dataset's class tree, by the last two digits of `Class_ID`. Submarines have no types below them.
 _FAMILIES = {2: "carrier", 3: "warcraft", 4: "merchant", 27: "submarine"}

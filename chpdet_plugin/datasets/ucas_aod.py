@@ -4,12 +4,11 @@ from pathlib import Path
 
 from mmrotate.registry import DATASETS
 
-from chpdet_plugin.datasets import pairing
 from chpdet_plugin.datasets.base import ShipDataset
-from chpdet_plugin.datasets.pairing import Files
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import ucas_aod
+from chpdet_plugin.labels import pairing, ucas_aod
 from chpdet_plugin.labels.base import LabelFile, name_key
+from chpdet_plugin.labels.pairing import Files
 
 CAR_IMAGES = 510  # the public split numbers the planes on from the cars
 

@@ -10,7 +10,7 @@ from mmengine.device import get_device
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
-from chpdet_plugin.datasets.checks import resolution_fault
+from chpdet_plugin.datasets.resolution import resolution_fault
 from chpdet_plugin.datasets.transforms import SceneCrop
 from chpdet_plugin.datasets.wrappers import leaf_datasets, records_of
 from chpdet_plugin.errors import ChpdetError

@@ -3,14 +3,12 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
-from chpdet_plugin.commands.detect.records import STATE_FOLDER
-from chpdet_plugin.commands.detect.writers import LABEL_SUFFIXES
-from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.imagery.band_files import band_scenes, files_of_scene, is_safe
+from chpdet_plugin.imagery.band_files import band_scenes, is_safe
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
+from chpdet_plugin.results.records import STATE_FOLDER
+from chpdet_plugin.results.writers import LABEL_SUFFIXES
 
 OUR_PICTURE = re.compile(r"\.ships(\.kept-\d+)?\.jpg$")
 OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt", ".safe.zip")  # listed, so as to fail by name
@@ -29,33 +27,6 @@ def list_inputs(given: Sequence[str]) -> list[str]:
     named = band_scenes(Path(name) for name in given if os.path.isfile(name))
     other_bands = {member for colours, members in named for member in members if member != colours[0]}
     return [path for path in paths.values() if Path(path) not in other_bands]
-
-
-def fingerprint(path: str) -> list[list[object]]:
-    """Changes when a scene's files or their georeferencing do."""
-    marks: list[list[object]] = []
-    with suppress(ChpdetError, OSError):
-        for file in files_of_scene(Path(path)):
-            base, extension = os.path.splitext(file)
-            sidecars = (
-                f".{extension[1:2]}{extension[-1:]}w",
-                f"{extension}w",
-                ".wld",
-                ".tab",
-                ".prj",
-                ".rpb",
-                "_rpc.txt",
-            )
-            endings = [
-                extension,
-                f"{extension}.aux.xml",
-                *(case(one) for one in sidecars for case in (str.lower, str.upper)),
-            ]
-            for ending in endings:
-                with suppress(OSError):
-                    stat = os.stat(base + ending)
-                    marks.append([ending, stat.st_size, stat.st_mtime_ns])
-    return marks
 
 
 def _scenes_below(folder: str) -> Iterator[str]:

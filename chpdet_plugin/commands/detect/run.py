@@ -17,21 +17,22 @@ from pathlib import Path
 from tqdm import tqdm
 
 from chpdet_plugin.api import OUTSIDE_AREA, Detector, check_options
-from chpdet_plugin.commands.detect.folder import OutputFolder
-from chpdet_plugin.commands.detect.inputs import fingerprint, list_inputs
-from chpdet_plugin.commands.detect.outputs import write_outputs
-from chpdet_plugin.commands.detect.records import SEARCHED, Findings, Place, Record
+from chpdet_plugin.commands.detect.inputs import list_inputs
 from chpdet_plugin.commands.detect.searching import Searcher
-from chpdet_plugin.commands.detect.tables import write_tables
-from chpdet_plugin.commands.detect.writers import with_ids
 from chpdet_plugin.errors import ChpdetError, describe_os_error
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.imagery.area import Area
+from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.mosaic import Tile, group_tiles
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.launch import Launch
 from chpdet_plugin.inference.machine import usable_cores
 from chpdet_plugin.inference.search import Progress
+from chpdet_plugin.results.folder import OutputFolder
+from chpdet_plugin.results.outputs import write_outputs
+from chpdet_plugin.results.records import SEARCHED, Findings, Place, Record
+from chpdet_plugin.results.tables import write_tables
+from chpdet_plugin.results.writers import with_ids
 
 MAX_WORKERS = 4  # each holds a scene's strips and the network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle

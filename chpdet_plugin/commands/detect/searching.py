@@ -7,7 +7,6 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.api import OUTSIDE_AREA, Detector
-from chpdet_plugin.commands.detect.records import NOT_SEARCHED, SEARCHED, Findings
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.area import Area
 from chpdet_plugin.imagery.mosaic import MosaicScene, Tile
@@ -15,6 +14,7 @@ from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import RawScene
 from chpdet_plugin.inference.search import NOTHING_SEARCHED, Progress
 from chpdet_plugin.inference.ships import Ship
+from chpdet_plugin.results.records import NOT_SEARCHED, SEARCHED, Findings
 
 
 @dataclass(frozen=True)

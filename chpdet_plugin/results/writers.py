@@ -14,12 +14,12 @@ from shapely.affinity import translate
 from shapely.geometry.polygon import orient
 
 from chpdet_plugin import drawing
-from chpdet_plugin.commands.detect.records import FORMAT_VERSION
 from chpdet_plugin.files import write_csv, write_text
 from chpdet_plugin.imagery.scene import Scene, Size
 from chpdet_plugin.inference.ships import COLUMNS, Ship
 from chpdet_plugin.labels import dota, labelimg2
 from chpdet_plugin.labels.base import LabelledObject
+from chpdet_plugin.results.records import FORMAT_VERSION
 
 PICTURE_SUFFIX = ".ships.jpg"
 LABEL_SUFFIXES = {"dota": ".txt", "labelimg2": ".xml"}

@@ -1,20 +1,16 @@
 """Cheap checks on labels that parse but cannot be right. Training and `chpdet check` share them."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import shapely
 
 from chpdet_plugin import geometry
-from chpdet_plugin.datasets.pairing import Faults
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.base import LabelFile, LabelledObject, name_key
+from chpdet_plugin.labels.pairing import Faults
 
 DUPLICATE_IOU = 0.9
-MAX_LENGTH_MISMATCH = 1.25  # the named classes' labels spread by a few per cent
 
 
 def sound_objects(path: Path, labels: LabelFile, size: Size | None, faults: Faults) -> list[LabelledObject]:
@@ -52,25 +48,3 @@ def _near_duplicates(boxes: geometry.Array) -> list[tuple[int, int]]:
     nearest = shapely.STRtree(centres).query_nearest(centres, exclusive=True, all_matches=False)
     pairs = np.unique(np.sort(np.hstack([nearest, same_centre]), axis=0), axis=1)
     return pairs.T[geometry.paired_iou(boxes[pairs[0]], boxes[pairs[1]]) > DUPLICATE_IOU].tolist()
-
-
-def resolution_fault(
-    records: Iterable[dict[str, Any]], classes: Sequence[str], settings: SceneSettings, own_gsd_m: float | None = None
-) -> str | None:
-    """Whether the labelled lengths of classes with a known length contradict the dataset's stated resolution."""
-    key, stated_m = ("the dataset's gsd_m", own_gsd_m) if own_gsd_m else ("scene.gsd_m", settings.gsd_m)
-    if not (stated_m and settings.class_lengths_m):
-        return None
-    implied = [
-        length_m / found["bbox"][2]
-        for record in records
-        for found in record["instances"]
-        if not found["ignore_flag"] and (length_m := settings.class_lengths_m.get(classes[found["bbox_label"]]))
-    ]
-    gsd_m = float(np.median(implied)) if implied else stated_m
-    if 1 / MAX_LENGTH_MISMATCH < gsd_m / stated_m < MAX_LENGTH_MISMATCH:
-        return None
-    return (
-        f"{key} is {stated_m:g}, but the labelled lengths of {len(implied)} ship(s) put the images at "
-        f"{gsd_m:.2f} m per pixel; set {key}={gsd_m:.2f}"
-    )

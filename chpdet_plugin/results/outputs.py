@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from chpdet_plugin.commands.detect import writers
-from chpdet_plugin.commands.detect.folder import OutputFolder
-from chpdet_plugin.commands.detect.records import Record
 from chpdet_plugin.errors import ChpdetWarning, describe_os_error
 from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.results import writers
+from chpdet_plugin.results.folder import OutputFolder
+from chpdet_plugin.results.records import Record
 
 
 def write_outputs(folder: OutputFolder, record: Record, is_new: bool, draw: bool, label_formats: Sequence[str]) -> None:

@@ -11,12 +11,12 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from chpdet_plugin.commands.detect.format_1 import Format1Folder
-from chpdet_plugin.commands.detect.inputs import fingerprint
-from chpdet_plugin.commands.detect.records import FORMAT_VERSION, STATE_FOLDER, Place, Record
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
+from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.results.format_1 import Format1Folder
+from chpdet_plugin.results.records import FORMAT_VERSION, STATE_FOLDER, Place, Record
 
 MAX_STEM_BYTES = 200  # file systems allow 255 for the whole name
 

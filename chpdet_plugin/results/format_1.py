@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from chpdet_plugin.commands.detect.records import SEARCHED, STATE_FOLDER, Findings, Place, Record
-from chpdet_plugin.commands.detect.writers import LABEL_SUFFIXES, with_ids
 from chpdet_plugin.files import read_json
 from chpdet_plugin.inference.ships import Ship
+from chpdet_plugin.results.records import SEARCHED, STATE_FOLDER, Findings, Place, Record
+from chpdet_plugin.results.writers import LABEL_SUFFIXES, with_ids
 
 _SHIP_COLUMNS = ("score", "cx_px", "cy_px")
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from chpdet_plugin.commands.detect import writers
-from chpdet_plugin.commands.detect.folder import OutputFolder
-from chpdet_plugin.commands.detect.records import FAILED, FORMAT_VERSION, SEARCHED, Record
 from chpdet_plugin.errors import ChpdetWarning, describe_os_error
 from chpdet_plugin.files import write_csv, write_text
+from chpdet_plugin.results import writers
+from chpdet_plugin.results.folder import OutputFolder
+from chpdet_plugin.results.records import FAILED, FORMAT_VERSION, SEARCHED, Record
 
 SCENE_COLUMNS = ("image", "status", "ships", "gsd_m", "gsd_source", "bands", "min_length_m", "time", "notes")
 

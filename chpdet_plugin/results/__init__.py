@@ -1,0 +1,1 @@
+"""The output folder that `chpdet detect` fills and `chpdet review` corrects. No torch."""
