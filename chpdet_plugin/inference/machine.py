@@ -1,9 +1,28 @@
-"""How many cores this process may use."""
+"""How many cores this process may use, and work shared among them."""
 
 import math
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
+
+from tqdm import tqdm
+
+MAX_WORKERS = 4  # each holds a scene's strips, and perhaps a network's activations
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def map_on_cores(work: Callable[[Item], Result], items: Sequence[Item], unit: str, workers: int = 0) -> list[Result]:
+    """In order, with a progress bar on a terminal. An error or an interrupt cancels what has not started."""
+    pool = ThreadPoolExecutor(workers or min(usable_cores(), MAX_WORKERS))
+    try:
+        return list(tqdm(pool.map(work, items), total=len(items), unit=f" {unit}", disable=None, leave=False))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def usable_cores(root: Path = Path("/")) -> int:

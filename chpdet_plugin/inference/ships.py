@@ -1,11 +1,16 @@
 """A ship as users get it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
+import shapely
+from PIL import Image
+from shapely.affinity import translate
+from shapely.geometry.polygon import orient
 
-from chpdet_plugin import geometry
+from chpdet_plugin import drawing, geometry
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.inference.detections import Detections
@@ -46,6 +51,42 @@ class Ship:
         angle = float(np.radians(self.heading_deg - 90))
         return self.cx_px, self.cy_px, self.length_px, self.beam_px, angle, float(self.bow_x_px is not None)
 
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """A GeoJSON feature. It has no geometry unless the image was georeferenced."""
+        outline = self.outline_lonlat and _geojson_polygon(self.outline_lonlat)
+        return dict(type="Feature", geometry=outline, properties={name: getattr(self, name) for name in COLUMNS})
+
+    def reversed(self) -> "Ship":
+        """With the bow at the other end, and no `bow_score`, since the model did not say so."""
+        if self.bow_x_px is None or self.bow_y_px is None:
+            return self
+        changes: dict[str, Any] = dict(bow_score=None, heading_deg=round((self.heading_deg + 180) % 360, 2))
+        changes.update(
+            bow_x_px=round(2 * self.cx_px - self.bow_x_px, 2), bow_y_px=round(2 * self.cy_px - self.bow_y_px, 2)
+        )
+        if self.outline_lonlat and self.true_heading_deg is not None:
+            outline = self.outline_lonlat[2:] + self.outline_lonlat[:2]
+            (lon, lat), (other_lon, other_lat) = outline[:2]
+            middle_lon = lon + _wrapped_lon(other_lon - lon) / 2
+            changes.update(outline_lonlat=outline, true_heading_deg=round((self.true_heading_deg + 180) % 360, 2))
+            changes.update(bow_lon=round(_wrapped_lon(middle_lon), 7), bow_lat=round((lat + other_lat) / 2, 7))
+        return replace(self, **changes)
+
+
+def _wrapped_lon(degrees: float) -> float:
+    return (degrees + 180) % 360 - 180
+
+
+def _geojson_polygon(corners: list[list[float]]) -> dict[str, Any]:
+    """As RFC 7946 asks: anticlockwise, and cut in two across the antimeridian."""
+    points = np.array(corners)
+    if np.ptp(points[:, 0]) < 180:
+        return orient(shapely.Polygon(points)).__geo_interface__
+    points[:, 0] %= 360
+    halves = [translate(shapely.Polygon(points), shift) & shapely.box(-180, -90, 180, 90) for shift in (0, -360)]
+    return shapely.MultiPolygon([orient(half) for half in halves if half.area]).__geo_interface__
+
 
 class Ships(list[Ship]):
     """A scene's ships, and the shortest vessel that could have been found in it."""
@@ -57,6 +98,15 @@ class Ships(list[Ship]):
 
 
 COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lonlat"]
+
+
+def boxes_of(ships: Iterable[Ship]) -> Array:
+    return np.array([ship.box for ship in ships]).reshape(-1, 6)
+
+
+def draw_ships(picture: Image.Image, ships: Sequence[Ship], scale: float) -> None:
+    captions = [drawing.caption(ship.label, ship.score) for ship in ships]
+    drawing.draw_boxes(picture, boxes_of(ships), drawing.YELLOW, captions, scale)
 
 
 def describe_ships(

@@ -1,11 +1,14 @@
 """YOLO-OBB text: a class index, then four corners as shares of the image's width and height."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import yaml
 
+from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import write_text
 from chpdet_plugin.labels import base
 from chpdet_plugin.labels.base import BadField, LabelFile, LabelledObject
 
@@ -25,6 +28,19 @@ def read(
         return base.labelled_object(classes[int(index)], box, first_edge_is_front, difficult=False)
 
     return base.collect(path, base.read_lines(path), parse)
+
+
+def write(path: Path, classes: Sequence[str], image_size: tuple[int, int], objects: Iterable[LabelledObject]) -> None:
+    """The first edge is the front. Corners are moved into the image, or Ultralytics would drop the whole file."""
+    lines = []
+    for found in objects:
+        shares = (geometry.corners(np.array([found.box])) / image_size).clip(0, 1)
+        lines.append(f"{classes.index(found.name)} {' '.join(f'{share:.7f}' for share in shares.ravel())}\n")
+    write_text(path, "".join(lines))
+
+
+def write_classes(path: Path, classes: Sequence[str]) -> None:
+    write_text(path, yaml.safe_dump(dict(names=dict(enumerate(classes))), allow_unicode=True))
 
 
 def listed_classes(path: Path) -> dict[str, object]:

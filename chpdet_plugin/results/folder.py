@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -14,9 +15,12 @@ from pathlib import Path
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
 from chpdet_plugin.imagery.fingerprint import fingerprint
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.inference.ships import Ship
 from chpdet_plugin.labels.base import name_key
 from chpdet_plugin.results.format_1 import Format1Folder
 from chpdet_plugin.results.records import FORMAT_VERSION, STATE_FOLDER, Place, Record
+from chpdet_plugin.results.verdicts import load_verdicts, reviewed, save_verdicts
 
 MAX_STEM_BYTES = 200  # file systems allow 255 for the whole name
 
@@ -34,6 +38,7 @@ class OutputFolder:
         records = self.records()
         self.places |= {key: record.place for key, record in records.items()}
         self.damaged = [place for key, place in self.places.items() if key not in records and self._file(key).exists()]
+        self.verdicts = load_verdicts(self._state / "verdicts.json")
 
     def records(self) -> dict[str, Record]:
         """All that can be read, in the order that their scenes came."""
@@ -59,6 +64,26 @@ class OutputFolder:
         """Where its image is now."""
         paths = [place.relative and os.path.join(os.path.realpath(self.path), place.relative), place.absolute]
         return next((os.path.realpath(path) for path in paths if path and os.path.exists(path)), None)
+
+    def open_scene(self, record: Record) -> RasterScene:
+        """The pixels that were searched."""
+        place = record.place
+        if not (path := self.locate(place)):
+            raise ChpdetError(f"{place.image}: is no longer there; run `chpdet detect` on it where it is now")
+        files = fingerprint(path)
+        if place.files and files != place.files:
+            changed = f"{place.image}: has changed since it was searched; run `chpdet detect` on it again"
+            if [file[:2] for file in files] != [file[:2] for file in place.files]:
+                raise ChpdetError(changed)
+            warnings.warn(f"{changed}, unless it was only copied", ChpdetWarning, stacklevel=2)
+        return RasterScene(path, record.findings.settings.get("bands"))
+
+    def reviewed_ships(self, record: Record) -> list[Ship]:
+        return reviewed(record.findings.ships, self.verdicts)
+
+    def set_verdicts(self, verdicts: dict[str, str]) -> None:
+        save_verdicts(self._state / "verdicts.json", verdicts)
+        self.verdicts = verdicts
 
     def admit(self, images: Sequence[str]) -> list[Place]:
         """Each image's place. Its name stays with it, so that no image takes over another's picture or labels."""
@@ -112,6 +137,11 @@ class OutputFolder:
             names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
             aside = path.rename(next(name for name in names if not os.path.lexists(name)))
             warnings.warn(f"{path}: {reason}, so it is kept as {aside.name}", ChpdetWarning, stacklevel=2)
+
+    def keep_copy(self, name: str) -> Path:
+        """Under a suffix that no reader of labels takes for one."""
+        names = (self.path / f"{name}.kept-{number}" for number in count(1))
+        return Path(shutil.copy2(self.path / name, next(name for name in names if not os.path.lexists(name))))
 
     def _file(self, key: str) -> Path:
         return self._state / f"{key}.json"

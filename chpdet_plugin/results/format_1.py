@@ -11,9 +11,10 @@ from typing import Any
 from chpdet_plugin.files import read_json
 from chpdet_plugin.inference.ships import Ship
 from chpdet_plugin.results.records import SEARCHED, STATE_FOLDER, Findings, Place, Record
-from chpdet_plugin.results.writers import LABEL_SUFFIXES, with_ids
+from chpdet_plugin.results.writers import with_ids
 
 _SHIP_COLUMNS = ("score", "cx_px", "cy_px")
+_LABEL_FOLDERS = ("dota", "labelimg2")
 
 
 class Format1Folder:
@@ -37,7 +38,7 @@ class Format1Folder:
         stem = self.stems.get(key, key)
         listed = self.images.get(tuple(str(getattr(ships[0], name)) for name in _SHIP_COLUMNS), []) if ships else []
         image = next((name for name in listed if stem.startswith(Path(name).stem)), "")
-        links = [os.readlink(path) for name in LABEL_SUFFIXES for path in self._links(name, stem)]
+        links = [os.readlink(path) for name in _LABEL_FOLDERS for path in self._links(name, stem)]
         # The key is a digest of the absolute path, so it proves a guess right.
         guesses = [*links, *(os.path.abspath(base / image) for base in (Path(), *self.out.absolute().parents))]
         absolute = next((path for path in guesses if hashlib.sha1(os.fsencode(path)).hexdigest() == key), "")

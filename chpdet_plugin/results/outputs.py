@@ -1,68 +1,74 @@
-"""The picture and the label files of one scene."""
+"""The picture, the chips and the label files of one scene."""
 
-import os
-import warnings
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
-from chpdet_plugin.errors import ChpdetWarning, describe_os_error
-from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin import drawing
+from chpdet_plugin.errors import ChpdetError, describe_os_error
+from chpdet_plugin.imagery.chips import cut_chips
+from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.results import writers
 from chpdet_plugin.results.folder import OutputFolder
+from chpdet_plugin.results.label_files import LABEL_SUFFIXES, SceneLabels
 from chpdet_plugin.results.records import Record
+from chpdet_plugin.results.verdicts import KEEP, verdicts_on
+
+CHIP_MARGIN_SHARE, CHIP_MARGIN_PX = 0.1, 4  # on every side: this share of the ship's length, and this much more
 
 
-def write_outputs(folder: OutputFolder, record: Record, is_new: bool, draw: bool, label_formats: Sequence[str]) -> None:
-    """Those asked for that are missing. After a new search, label files of an earlier one are written again."""
-    picture = f"{record.place.stem}{writers.PICTURE_SUFFIX}"
-    labels = {f"{name}/{record.place.stem}{suffix}": name for name, suffix in writers.LABEL_SUFFIXES.items()}
-    wanted = [picture] * draw + [file for file, name in labels.items() if name in label_formats]
-    if is_new:
+@dataclass(frozen=True)
+class Wanted:
+    draw: bool = False
+    chips: bool = False
+    label_formats: Sequence[str] = ()
+
+
+def write_outputs(folder: OutputFolder, record: Record, wanted: Wanted, is_new_search: bool = False) -> None:
+    """Those wanted that are missing, and those that a new search or new verdicts have outdated."""
+    picture, chips = f"{record.place.stem}{writers.PICTURE_SUFFIX}", f"chips/{record.place.stem}"
+    labels = {kind: SceneLabels(folder, record, kind) for kind in LABEL_SUFFIXES}
+    makers: dict[str, Callable[[], None]] = {
+        picture: partial(_write_picture, folder, record, picture),
+        chips: partial(_write_chips, folder, record, chips),
+        **{file.name: partial(file.write, is_new_search) for file in labels.values()},
+    }
+    names = [picture] * wanted.draw + [chips] * wanted.chips + [labels[kind].name for kind in wanted.label_formats]
+    verdicts = {key: one for key, one in verdicts_on(record.findings.ships, folder.verdicts).items() if one != KEEP}
+    if is_new_search:
         folder.remove(picture)  # it would contradict the table
-        wanted += [file for file in labels if (folder.path / file).exists() and file in record.outputs]
-        record.outputs = []
-    record.output_errors = []
-    for name in dict.fromkeys(wanted):
-        try:
-            if name in labels:
-                _link_image(folder.path / name, record)
-            if name in record.outputs and (folder.path / name).exists():
-                continue
-            if name == picture:
-                folder.write(name, partial(_draw, record))
-            elif not _holds_corrections(folder, name):
-                folder.write(name, partial(_label, record, labels[name]))
-            record.outputs = [*record.outputs, name] if name not in record.outputs else record.outputs
-        except OSError as error:
-            record.output_errors.append(f"cannot write {describe_os_error(error)}")
+    is_outdated = is_new_search or verdicts != record.verdicts_shown
+    if is_outdated:
+        names += [name for name in makers if name in record.outputs and (folder.path / name).exists()]
+    record.outputs, record.output_errors = [] if is_new_search else list(record.outputs), []
+    for file in labels.values():
+        if file.name in names:
+            file.link_image()
+    for name in dict.fromkeys(names):
+        if is_outdated or name not in record.outputs or not (folder.path / name).exists():
+            try:
+                makers[name]()
+                record.outputs += [name] * (name not in record.outputs)
+            except OSError as error:
+                record.output_errors.append(f"cannot write {describe_os_error(error)}")
+            except ChpdetError as error:
+                record.output_errors.append(f"cannot write {folder.path / name}: {error}")
+    if is_new_search or not record.output_errors:
+        record.verdicts_shown = verdicts
 
 
-def _holds_corrections(folder: OutputFolder, name: str) -> bool:
-    if (folder.path / name).is_file() and not folder.is_ours(name):
-        message = f"{folder.path / name}: has been edited, so it is kept; delete it to have it written again"
-        warnings.warn(message, ChpdetWarning, stacklevel=2)
-        return True
-    return False
+def _write_picture(folder: OutputFolder, record: Record, name: str) -> None:
+    with folder.open_scene(record) as scene:
+        folder.write(name, partial(writers.write_picture, scene=scene, ships=folder.reviewed_ships(record)))
 
 
-def _draw(record: Record, path: Path) -> None:
-    with RasterScene(record.place.absolute, record.findings.settings.get("bands")) as scene:
-        writers.write_picture(path, scene, record.findings.ships)
-
-
-def _label(record: Record, label_format: str, path: Path) -> None:
-    image_name = record.place.stem + Path(record.place.image).suffix
-    writers.write_labels(path, label_format, image_name, record.findings.size, record.findings.ships)
-
-
-def _link_image(label_file: Path, record: Record) -> None:
-    """Beside a link to its image, a label file is ready for labelImg2 and for training."""
-    link = label_file.with_suffix(Path(record.place.image).suffix)
-    with suppress(OSError, ValueError):  # it is there already, or this file system has no links
-        link.parent.mkdir(exist_ok=True)
-        if link.is_symlink() and not link.exists():  # the folder has moved away from its images
-            link.unlink()
-        if os.path.isfile(record.place.absolute):
-            link.symlink_to(os.path.relpath(record.place.absolute, os.path.realpath(link.parent)))
+def _write_chips(folder: OutputFolder, record: Record, name: str) -> None:
+    ships = folder.reviewed_ships(record)
+    frames = boxes_of(ships)
+    frames[:, 2:4] += 2 * (CHIP_MARGIN_SHARE * frames[:, 2:3] + CHIP_MARGIN_PX)
+    with folder.open_scene(record) as scene:
+        for path in (folder.path / name).glob("ship-*.jpg"):
+            folder.remove(f"{name}/{path.name}")
+        (folder.path / name).mkdir(parents=True, exist_ok=True)
+        for row, chip in cut_chips(scene, frames):
+            folder.write(f"{name}/{ships[row].id}.jpg", partial(drawing.save_picture, chip))

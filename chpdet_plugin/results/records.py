@@ -38,6 +38,7 @@ class Findings:
     min_length_m: float | None = None
     time: str | None = None
     notes: list[str] = field(default_factory=list)
+    classes: list[str] = field(default_factory=list)  # all that the model knows
 
 
 @dataclass
@@ -48,6 +49,7 @@ class Record:
     finished_key: str = ""  # of the last request that was carried out, or that failed
     error: str | None = None  # why the scene could not be searched; earlier findings stay
     output_errors: list[str] = field(default_factory=list)
+    verdicts_shown: dict[str, str] = field(default_factory=dict)  # those that `outputs` have taken in
 
     def to_dict(self) -> dict[str, Any]:
         findings = vars(self.findings) | dict(ships=list(map(vars, self.findings.ships)))
@@ -59,6 +61,6 @@ class Record:
         try:
             findings = Findings(**stored["findings"] | dict(ships=[Ship(**one) for one in stored["findings"]["ships"]]))
             rest = {name: stored[name] for name in ("outputs", "finished_key", "error", "output_errors")}
-            return cls(Place(**stored["place"]), findings, **rest)
+            return cls(Place(**stored["place"]), findings, **rest, verdicts_shown=stored.get("verdicts_shown", {}))
         except (KeyError, TypeError):
             return None

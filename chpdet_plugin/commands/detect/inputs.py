@@ -7,10 +7,11 @@ from pathlib import Path
 
 from chpdet_plugin.imagery.band_files import band_scenes, is_safe
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
+from chpdet_plugin.results.label_files import LABEL_SUFFIXES
 from chpdet_plugin.results.records import STATE_FOLDER
-from chpdet_plugin.results.writers import LABEL_SUFFIXES
+from chpdet_plugin.results.writers import ID_PATTERN
 
-OUR_PICTURE = re.compile(r"\.ships(\.kept-\d+)?\.jpg$")
+OUR_PICTURE = re.compile(rf"(\.ships|^{ID_PATTERN})(\.kept-\d+)?\.jpg$")  # a review page's tiles are named so too
 OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt", ".safe.zip")  # listed, so as to fail by name
 
 

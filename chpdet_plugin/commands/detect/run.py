@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import threading
+import warnings
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -19,22 +20,22 @@ from tqdm import tqdm
 from chpdet_plugin.api import OUTSIDE_AREA, Detector, check_options
 from chpdet_plugin.commands.detect.inputs import list_inputs
 from chpdet_plugin.commands.detect.searching import Searcher
-from chpdet_plugin.errors import ChpdetError, describe_os_error
+from chpdet_plugin.errors import ChpdetError, ChpdetWarning, describe_os_error
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.imagery.area import Area
 from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.mosaic import Tile, group_tiles
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.launch import Launch
-from chpdet_plugin.inference.machine import usable_cores
+from chpdet_plugin.inference.machine import MAX_WORKERS, usable_cores
 from chpdet_plugin.inference.search import Progress
 from chpdet_plugin.results.folder import OutputFolder
-from chpdet_plugin.results.outputs import write_outputs
+from chpdet_plugin.results.outputs import Wanted, write_outputs
 from chpdet_plugin.results.records import SEARCHED, Findings, Place, Record
 from chpdet_plugin.results.tables import write_tables
+from chpdet_plugin.results.verdicts import verdicts_on
 from chpdet_plugin.results.writers import with_ids
 
-MAX_WORKERS = 4  # each holds a scene's strips and the network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
 NOT_A_TILE = "touches no other input on the same map grid, so it was searched alone"
 
@@ -46,6 +47,7 @@ class Options:
     score_thr: float | None = None
     bands: Sequence[int] | None = None
     draw: bool = True
+    chips: bool = False
     label_formats: Sequence[str] = ()
     aoi: Path | None = None
     mosaic: bool = False
@@ -58,6 +60,7 @@ class Options:
 @dataclass(frozen=True)
 class Outcome:
     searched: list[Findings]
+    ships: int  # in those, less the rejected
     resumed: int
     earlier: int  # scenes of other runs in the tables
     failures: list[str]
@@ -92,6 +95,7 @@ class DetectionRun:
             mosaic=options.mosaic,
             min_length=options.min_length,
         )
+        self.wanted = Wanted(options.draw, options.chips, sorted(options.label_formats))
         self.folder = OutputFolder(out)
         self.places = self.folder.admit(images)
         self._rows_lost: str | None = None  # why the table, which is about to lose rows, is worth keeping
@@ -126,8 +130,10 @@ class DetectionRun:
             if self._rows_lost:
                 self.folder.move_aside("detections.csv", self._rows_lost)
             failures += write_tables(self.folder, list(records.values()), self.settings)
-        searched = [one.findings for one in this_run if not one.error and one.findings.status == SEARCHED]
-        return Outcome(searched, len(self._resumed), (len(records) - len(this_run)) * complete, failures, complete)
+        searched = [one for one in this_run if not one.error and one.findings.status == SEARCHED]
+        ships = sum(len(self.folder.reviewed_ships(record)) for record in searched)
+        earlier = (len(records) - len(this_run)) * complete
+        return Outcome([one.findings for one in searched], ships, len(self._resumed), earlier, failures, complete)
 
     def _forget_mistyped(self, records: dict[str, Record]) -> None:
         """An earlier run's path that never led to a file."""
@@ -170,7 +176,7 @@ class DetectionRun:
         for record in records:
             if not record.error:
                 with self._blamed_on([record]):
-                    write_outputs(self.folder, record, is_new, self.options.draw, self.options.label_formats)
+                    write_outputs(self.folder, record, self.wanted, is_new)
             record.finished_key = finished_key
             try:
                 self.folder.save(record)
@@ -186,6 +192,13 @@ class DetectionRun:
         if earlier.ships and findings.settings["aoi_sha256"] not in (None, earlier.settings.get("aoi_sha256")):
             self._rows_lost = "holds ships that this run's area leaves out"
         record.findings = replace(findings, ships=with_ids(findings.ships, record.place.key, self.settings))
+        before, after = (verdicts_on(one.ships, self.folder.verdicts) for one in (earlier, record.findings))
+        if lapsed := before.keys() - after.keys():
+            message = (
+                f"{record.place.image}: {len(lapsed)} verdict(s) are on ships that this model and these options do not "
+                "give. Review it again; they count again if the earlier search is repeated"
+            )
+            warnings.warn(message, ChpdetWarning, stacklevel=2)
 
     def _search(self, job: Job, progress: Progress) -> list[Findings]:
         if job.tiles:
@@ -217,7 +230,7 @@ class DetectionRun:
         """Of what decides the ships, and of that together with the outputs asked for."""
         files = sorted((place.key, fingerprint(place.absolute)) for place in job.places)
         search = hashlib.sha1(json.dumps([self.settings, files]).encode()).hexdigest()
-        return search, f"{search} {self.options.draw} {sorted(self.options.label_formats)}"
+        return search, f"{search} {self.wanted}"
 
 
 def _path_of(place: Place) -> str:

@@ -69,6 +69,7 @@ class Searcher:
             min_length_m=ships.min_length_m,
             time=scene.time,
             notes=notes,
+            classes=list(self.detector.card.classes),
         )
 
 
