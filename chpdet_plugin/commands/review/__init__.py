@@ -1,0 +1,1 @@
+"""`chpdet review`."""

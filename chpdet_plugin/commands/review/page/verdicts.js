@@ -1,0 +1,74 @@
+// Each ship's verdict: its history, its copy in the browser's storage, and the CSV that `--apply` takes.
+
+const appliedTo = ship => data.applied[ship.id] ?? UNDECIDED;
+
+class Verdicts {
+  constructor() {
+    this.undone = [];
+    this.done = [];
+    this.isStored = true;
+    this.load();
+  }
+
+  /** A stored verdict counts only while the applied one that it was to replace still stands. */
+  load() {
+    try {
+      this.stored = JSON.parse(localStorage.getItem(data.storageKey)) ?? {};
+    } catch {
+      this.stored = {};
+    }
+    for (const ship of ships) {
+      const [verdict, replaced] = this.stored[ship.id] ?? [];
+      ship.verdict = replaced === appliedTo(ship) ? verdict : appliedTo(ship);
+    }
+  }
+
+  /** `verdictFor(ship)` gives each one's new verdict. It is one step to undo. */
+  give(targets, verdictFor) {
+    const step = targets.map(ship => [ship, verdictFor(ship)]).filter(([ship, verdict]) => verdict !== ship.verdict);
+    if (step.length) {
+      this.done.push(this.carryOut(step));
+      this.undone = [];
+    }
+  }
+
+  /** Both return the ships that changed. */
+  undo() { return this.move(this.done, this.undone); }
+  redo() { return this.move(this.undone, this.done); }
+
+  move(from, to) {
+    const step = from.pop() ?? [];
+    if (step.length) to.push(this.carryOut(step));
+    return step.map(([ship]) => ship);
+  }
+
+  /** Returns the step that reverses it. */
+  carryOut(step) {
+    const reverse = step.map(([ship]) => [ship, ship.verdict]);
+    for (const [ship, verdict] of step) ship.verdict = verdict;
+    this.store();
+    return reverse;
+  }
+
+  /** Those on ships that this page lacks stay, in case the earlier search is repeated. */
+  store() {
+    for (const ship of ships) {
+      if (ship.verdict === appliedTo(ship)) delete this.stored[ship.id];
+      else this.stored[ship.id] = [ship.verdict, appliedTo(ship)];
+    }
+    try {
+      localStorage.setItem(data.storageKey, JSON.stringify(this.stored));
+    } catch {
+      this.isStored = false;
+    }
+  }
+
+  unapplied() {
+    return ships.filter(ship => ship.verdict !== appliedTo(ship));
+  }
+
+  csv() {
+    const rows = ships.filter(ship => ship.verdict !== UNDECIDED || appliedTo(ship) !== UNDECIDED);
+    return ["id,verdict", ...rows.map(ship => `${ship.id},${ship.verdict === UNDECIDED ? "clear" : ship.verdict}`), ""].join("\r\n");
+  }
+}
