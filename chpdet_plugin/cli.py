@@ -52,8 +52,9 @@ def _detect(args: argparse.Namespace) -> int:
         _say(f"failed: {failure}")
     resumed = f" ({outcome.resumed} from an earlier run)" if outcome.resumed else ""
     where = args.out / "detections.csv" if outcome.complete else "the last rank to finish writes the tables"
-    ships = sum(len(scene.ships) for scene in outcome.searched)
-    print(f"{ships} detection(s) in {len(outcome.searched)} image(s){resumed}: {where}")
+    print(f"{outcome.ships} detection(s) in {len(outcome.searched)} image(s){resumed}: {where}")
+    if rejected := sum(len(scene.ships) for scene in outcome.searched) - outcome.ships:
+        print(f"{rejected} more were rejected in review.")
     if outcome.earlier:
         print(f"The tables also hold {outcome.earlier} scene(s) of earlier runs.")
     if limits := sorted({scene.min_length_m for scene in outcome.searched if scene.min_length_m}):
@@ -61,6 +62,25 @@ def _detect(args: argparse.Namespace) -> int:
         print(f"Vessels under {span} m are not found; scenes.csv has each scene's limit.")
     # torchrun stops every rank as soon as one fails, so only the last one reports failure.
     return SOME_FAILED if outcome.failures and outcome.complete else OK
+
+
+def _review(args: argparse.Namespace) -> int:
+    from chpdet_plugin.commands.review.run import review
+
+    outcome = review(args.dir, args.apply)
+    for failure in outcome.failures:
+        _say(f"failed: {failure}")
+    verdicts = outcome.verdicts
+    if args.apply:
+        print(f"{outcome.changed} verdict(s) changed. {args.dir / 'detections.csv'} has", end=" ")
+        print(f"{outcome.ships - verdicts['reject']} of the {outcome.ships} ship(s) that the model found.")
+    print(
+        f"{verdicts['keep']} kept, {verdicts['flip']} flipped, {verdicts['reject']} rejected, "
+        f"{outcome.ships - verdicts.total()} undecided."
+    )
+    if outcome.page:
+        print(f"{'Reload' if args.apply else 'Open'} {outcome.page.resolve().as_uri()}")
+    return SOME_FAILED if outcome.failures else OK
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -172,14 +192,19 @@ def _parser() -> argparse.ArgumentParser:
     add("--threads", type=_whole_number(1, 4096), metavar="N", help="default: every core that this process may use")
     add("--device", metavar="D", help="cpu, or another provider of ONNX Runtime, such as cuda")
     add("--no-draw", action="store_false", dest="draw", help="write no pictures")
+    add("--chips", action="store_true", help="also write a picture of each ship, bow up")
     add(
         "--labels",
         dest="label_formats",
         nargs="+",
         default=[],
-        choices=["dota", "labelimg2"],
+        choices=["dota", "labelimg2", "yolo"],
         help="also write label files to correct",
     )
+
+    add = command("review", _review, "check detections in a browser, and apply your verdicts")
+    add("dir", type=Path, metavar="DIR", help="the --out of `chpdet detect`")
+    add("--apply", type=Path, metavar="FILE", help="a CSV of id,verdict, as the page saves it")
 
     add = command("export", _export, "write a trained CHPDet as one ONNX file", configurable=True)
     add("config", metavar="CONFIG")

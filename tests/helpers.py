@@ -2,6 +2,7 @@
 
 import csv
 import os
+import shutil
 import socket
 import subprocess
 import sysconfig
@@ -103,6 +104,22 @@ def write_labelled(path, objects=(("ship", 100, 80, 20, 60, 0.5),), size=(200, 1
 def read_table(path):
     with open(path, encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
+
+
+def headless_chromium(downloads):
+    """A Selenium driver. The caller quits it."""
+    from selenium import webdriver
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    quiet = ["quic", "background-networking", "component-update", "sync"]
+    for flag in ["headless", "window-size=1440,1000", "no-first-run", *(f"disable-{name}" for name in quiet)]:
+        options.add_argument(f"--{flag}")
+    if hasattr(os, "geteuid") and os.geteuid() == 0:  # as root, it starts no other way
+        options.add_argument("--no-sandbox")
+    options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
 def free_port():
