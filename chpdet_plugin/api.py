@@ -1,4 +1,4 @@
-"""The Python API: from a path or an array to ships."""
+"""The Python API: from an image to ships."""
 
 import math
 import os
@@ -14,8 +14,8 @@ from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
 from chpdet_plugin.files import BUNDLED_NAME, bundled_file
 from chpdet_plugin.imagery.area import Area
-from chpdet_plugin.imagery.raster import RasterScene
-from chpdet_plugin.imagery.scene import ArrayScene, CroppedScene, RawScene
+from chpdet_plugin.imagery.scene import CroppedScene, RawScene
+from chpdet_plugin.imagery.sources import ImageSource, open_scene, preview_of
 from chpdet_plugin.inference.machine import usable_cores
 from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.plan import pixel_size_m, plan_search
@@ -54,7 +54,7 @@ class Detector:
 
     def detect(
         self,
-        image: str | os.PathLike[str] | np.ndarray,
+        image: ImageSource,
         *,
         gsd: float | None = None,
         score_thr: float | None = None,
@@ -65,7 +65,8 @@ class Detector:
         """The ships in an image, most certain first, as a list that also has `min_length_m` and `min_length_px`.
 
         Args:
-            image: A file, a folder with a file per band, or an (H, W) or (H, W, bands) array with red first.
+            image: A file, a folder with a file per band, an open rasterio dataset, a PIL image, or an (H, W) or
+                (H, W, bands) array with red first.
             gsd: Metres per pixel. By default it comes from the georeferencing. The bundled model needs
                 neither; one without levels then takes the image to be like those it was trained on.
             score_thr: The lowest score to keep; by default, the model's own.
@@ -74,12 +75,11 @@ class Detector:
             min_length: In metres. Shorter vessels are left out.
         """
         check_options(gsd, score_thr, bands, min_length)
-        if not isinstance(image, str | os.PathLike | np.ndarray):
-            raise ChpdetError(f"cannot search a {type(image).__name__}; pass a path or a NumPy array")
         area = Area(os.fspath(aoi)) if aoi else None
-        is_array = isinstance(image, np.ndarray)
-        with ArrayScene(image, bands) if is_array else RasterScene(os.fspath(image), bands, True) as scene:  # type: ignore[arg-type]
-            return self.detect_scene(scene, gsd, score_thr, area=area, min_length=min_length)
+        with open_scene(image, bands) as scene:
+            ships = self.detect_scene(scene, gsd, score_thr, area=area, min_length=min_length)
+            ships.preview = preview_of(image, scene, bands)
+        return ships
 
     def detect_scene(
         self,
@@ -109,8 +109,8 @@ class Detector:
             ships = sorted(compress(ships, inside), key=lambda ship: -ship.score)
         if min_length and whole.gsd_m:
             ships = [ship for ship in ships if (ship.length_m or 0) >= min_length]
-            return Ships(ships, max(whole.min_length_px, min_length / whole.gsd_m), whole.gsd_m)
-        return Ships(ships, whole.min_length_px, whole.gsd_m)
+            return Ships(ships, scene.size, max(whole.min_length_px, min_length / whole.gsd_m), whole.gsd_m)
+        return Ships(ships, scene.size, whole.min_length_px, whole.gsd_m)
 
 
 def _parts(scene: RawScene, area: Area | None, margin_px: float) -> list[tuple[RawScene, tuple[int, int]]]:

@@ -9,6 +9,7 @@ from PIL import Image, ImageDraw, ImageFont
 from chpdet_plugin import geometry
 from chpdet_plugin.files import whole_file
 from chpdet_plugin.geometry import Array
+from chpdet_plugin.imagery.scene import Scene
 
 MAX_SIDE_PX = 4096  # larger scenes are drawn as an overview
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -17,6 +18,10 @@ YELLOW, GREEN, RED, BLUE, PINK, WHITE = "#f0e442", "#00d99e", "#ff5e00", "#56b4e
 
 def overview_scale(size: tuple[int, int], max_side_px: int = MAX_SIDE_PX) -> float:
     return min(max_side_px / max(size), 1)
+
+
+def overview(scene: Scene, max_side_px: int = MAX_SIDE_PX) -> Image.Image:
+    return Image.fromarray(scene.read(scene.scaled_size(overview_scale(scene.size, max_side_px))))
 
 
 def caption(label: str, score: float) -> str:

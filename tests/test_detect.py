@@ -54,7 +54,7 @@ def test_a_path_and_an_array_give_the_same_ships(scene, painted_model):
     assert ships == Detector().detect(np.asarray(Image.open("a.png")))
     assert ships[0].heading_deg == pytest.approx(120, abs=0.3) and ships[0].length_m is None
     assert Detector().detect("a.png", score_thr=0.99) == []
-    for wrong in (np.zeros((3, 50, 60)), np.zeros(5), np.zeros((0, 0, 3)), Image.open("a.png")):
+    for wrong in (np.zeros((3, 50, 60)), np.zeros(5), np.zeros((0, 0, 3)), b"a.png"):
         with pytest.raises(ChpdetError):
             Detector().detect(wrong)
 

@@ -20,7 +20,7 @@ def draw_result(
 ) -> Image.Image:
     with RasterScene(image_path) as scene:
         scale = drawing.overview_scale(scene.size, max_side_px)
-        picture = Image.fromarray(scene.read(scene.scaled_size(scale)))
+        picture = drawing.overview(scene, max_side_px)
     shown = result.predicted[result.predicted.scores >= score_thr]
     matches = match([replace(result, predicted=shown)])
     hit, false_alarm = matches.outcomes(0.5)

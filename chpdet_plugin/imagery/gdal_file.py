@@ -9,11 +9,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import rasterio
 from numpy.typing import NDArray
+from rasterio._io import DatasetReaderBase as OpenDataset  # also of writers and of WarpedVRT
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.env import PROJDataFinder, set_proj_data_search_path
 from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOError
@@ -31,6 +32,8 @@ MAX_BLOCK_BYTES = 2 << 30
 MAX_PAGES = 64
 CACHE_BYTES = 128 << 20
 SAMPLE_SIDE_PX = 512
+
+Source: TypeAlias = str | Path | OpenDataset
 
 # Overview and mask sidecars can be in any format, so pixels are read with the folder hidden.
 _PIXEL_OPTIONS = dict(
@@ -57,23 +60,27 @@ def _use_own_proj_data() -> None:
 _use_own_proj_data()
 
 
+def name_of(source: Source) -> str:
+    return source.name if isinstance(source, OpenDataset) else str(source)
+
+
 class GdalFile:
     """`dataset` gives the pixels. `described` also knows what the sidecars say, and is never asked for pixels."""
 
-    def __init__(self, path: str | Path, warn: Callable[[str], None], georeferenced: bool = False) -> None:
-        self.name, self._page = str(path), ""
-        if not Path(path).is_file():
-            raise ChpdetError(f"{path}: is not a file; check the path")
+    def __init__(self, source: Source, warn: Callable[[str], None], georeferenced: bool = False) -> None:
+        """A dataset that the caller has opened is read as it is, and left open."""
+        self.name, self._page, self._is_borrowed = name_of(source), "", isinstance(source, OpenDataset)
         with self._gdal(), ExitStack() as handles:
-            self._path = handles.enter_context(readable_by_gdal(Path(path).absolute(), self.name))
-            self.dataset = handles.enter_context(self._open())
-            if self.dataset.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
-                raise ChpdetError(f"{path}: refers to another file for its overviews; export it again without")
-            self._choose_page(handles, warn)
+            if isinstance(source, OpenDataset):
+                if source.closed or source.mode == "w":
+                    raise ChpdetError(f"{self.name}: is not open for reading; pass it inside its `with` block")
+                self.dataset = source
+            else:
+                self._open_file(Path(source), handles, warn)
             self.described, self.size = self.dataset, (self.dataset.width, self.dataset.height)
             self._check_supported()
             self.colours = [colour.name for colour in self.dataset.colorinterp]
-            if georeferenced or os.path.exists(f"{path}.aux.xml"):
+            if not self._is_borrowed and (georeferenced or os.path.exists(f"{source}.aux.xml")):
                 with self._gdal(_SIDECAR_OPTIONS):
                     self.described = handles.enter_context(self._open())
                 with suppress(rasterio._err.CPLE_BaseError):  # left over from a sidecar whose CRS is unusable
@@ -108,7 +115,7 @@ class GdalFile:
     def reduction_for(self, wanted: float) -> int:
         """That of the smallest stored resolution that is reduced by `wanted` at most."""
         with self._gdal():
-            factors = self.dataset.overviews(1) if wanted >= 2 else []
+            factors = self.dataset.overviews(1) if wanted >= 2 and not self._is_borrowed else []
             if self.dataset.driver == "JPEG":  # after the halvings that libjpeg can decode comes the EXIF thumbnail
                 factors = factors[: sum(max(self.size) >= 256 << step for step in range(3))]
             factor = max([1, *(factor for factor in factors if factor <= wanted)])
@@ -156,6 +163,15 @@ class GdalFile:
         if reads_ahead:
             self._ahead = key, top, values
         return values[: bottom - top]
+
+    def _open_file(self, path: Path, handles: ExitStack, warn: Callable[[str], None]) -> None:
+        if not path.is_file():
+            raise ChpdetError(f"{self.name}: is not a file; check the path")
+        self._path = handles.enter_context(readable_by_gdal(path.absolute(), self.name))
+        self.dataset = handles.enter_context(self._open())
+        if self.dataset.get_tag_item("OVERVIEW_FILE", "OVERVIEWS"):
+            raise ChpdetError(f"{self.name}: refers to another file for its overviews; export it again without")
+        self._choose_page(handles, warn)
 
     def _open(self, **options: Any) -> DatasetReader:
         return DatasetReader(f"{self._page}{self._path}", driver=DRIVERS, **options)

@@ -12,7 +12,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.band_files import files_of_scene
 from chpdet_plugin.imagery.bands import checked_bands, choose_bands
 from chpdet_plugin.imagery.exposure import BLOCK_PX, fit_8_bit
-from chpdet_plugin.imagery.gdal_file import GdalFile, iso_time
+from chpdet_plugin.imagery.gdal_file import GdalFile, OpenDataset, Source, iso_time, name_of
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.imagery.pixels import Mask, Pixels, as_rgb, both
 from chpdet_plugin.imagery.scene import RawScene, Size, Window
@@ -32,13 +32,13 @@ _ORIENTATIONS = {
 
 
 class RasterScene(RawScene):
-    """An image file, stood upright as its EXIF orientation says, or a folder with a file per band."""
+    """An image file, stood upright as its EXIF orientation says, a folder with a file per band, or an open dataset."""
 
-    def __init__(self, path: str | Path, bands: Sequence[int] | None = None, georeferenced: bool = False) -> None:
-        super().__init__(str(path))
-        paths: Sequence[str | Path] = files_of_scene(Path(path))
+    def __init__(self, source: Source, bands: Sequence[int] | None = None, georeferenced: bool = False) -> None:
+        super().__init__(path := name_of(source))
+        paths: Sequence[Source] = [source] if isinstance(source, OpenDataset) else files_of_scene(Path(path))
         if len(paths) == 1 or (bands is not None and len(bands) == 1 and not Path(path).is_dir()):
-            paths = [path]
+            paths = [source]
         elif bands is not None:
             if max(bands) > 3:
                 raise ChpdetError(
@@ -51,7 +51,7 @@ class RasterScene(RawScene):
             if any(other.size != file.size for other in self._files):
                 raise ChpdetError(f"{path}: its band files differ in size; give the bands at one resolution")
             self.is_8_bit = all(other.is_8_bit for other in self._files)
-            self._choose_bands(bands if paths == [path] else None)
+            self._choose_bands(bands if paths == [source] else None)
             self._turn = _ORIENTATIONS.get(file.dataset.tags().get("EXIF_Orientation", "").strip())
             self.size = file.size[::-1] if self._turn and self._turn[0] else file.size
             if georeferenced:

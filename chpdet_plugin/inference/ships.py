@@ -1,6 +1,8 @@
 """A ship as users get it."""
 
+import io
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -11,8 +13,11 @@ from shapely.affinity import translate
 from shapely.geometry.polygon import orient
 
 from chpdet_plugin import drawing, geometry
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.georeference import Georeference
+from chpdet_plugin.imagery.scene import Size, scaled_size
+from chpdet_plugin.imagery.sources import PREVIEW_SIDE_PX, Preview
 from chpdet_plugin.inference.detections import Detections
 
 
@@ -91,10 +96,28 @@ def _geojson_polygon(corners: list[list[float]]) -> dict[str, Any]:
 class Ships(list[Ship]):
     """A scene's ships, and the shortest vessel that could have been found in it."""
 
-    def __init__(self, ships: Iterable[Ship], min_length_px: float, gsd_m: float | None) -> None:
+    def __init__(self, ships: Iterable[Ship], size: Size, min_length_px: float, gsd_m: float | None) -> None:
         super().__init__(ships)
-        self.gsd_m, self.min_length_px = gsd_m, round(min_length_px, 1)
+        self.size, self.gsd_m, self.min_length_px = size, gsd_m, round(min_length_px, 1)
         self.min_length_m = gsd_m and round(min_length_px * gsd_m, 1)
+        self.preview: Preview | None = None
+
+    def picture(self) -> Image.Image:
+        """The ships on their image, or on black if that can no longer be read."""
+        scale = drawing.overview_scale(self.size, PREVIEW_SIDE_PX)
+        picture = Image.new("RGB", scaled_size(self.size, scale))
+        with suppress(ChpdetError):
+            picture = self.preview() if self.preview else picture
+        draw_ships(picture, self, scale)
+        return picture
+
+    def _repr_png_(self) -> bytes:
+        """What a notebook shows."""
+        self.picture().save(encoded := io.BytesIO(), "PNG", compress_level=3)
+        return encoded.getvalue()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | dict(preview=None)  # it may hold an open dataset
 
 
 COLUMNS = [column.name for column in fields(Ship) if column.name != "outline_lonlat"]

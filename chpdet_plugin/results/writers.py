@@ -7,8 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from chpdet_plugin import drawing
 from chpdet_plugin.files import write_csv, write_text
 from chpdet_plugin.imagery.scene import Scene
@@ -45,7 +43,6 @@ def write_geojson(path: Path, rows: Rows) -> None:
 
 
 def write_picture(path: Path, scene: Scene, ships: Sequence[Ship]) -> None:
-    scale = drawing.overview_scale(scene.size)
-    picture = Image.fromarray(scene.read(scene.scaled_size(scale)))
-    draw_ships(picture, ships, scale)
+    picture = drawing.overview(scene)
+    draw_ships(picture, ships, drawing.overview_scale(scene.size))
     drawing.save_picture(picture, path)
