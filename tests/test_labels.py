@@ -8,7 +8,7 @@ from helpers import labelimg2_xml
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.labels import base, dota, hrsc, labelimg2, ucas_aod, yolo_obb
+from chpdet_plugin.labels import base, dota, hrsc, ucas_aod, voc, yolo
 
 # One ship in every format: centre (100, 80), 60 by 20 px, bow to the left.
 SHIP = pytest.approx((100, 80, 60, 20, math.pi), abs=1e-4)
@@ -19,7 +19,7 @@ HRSC_XML = (
     "</HRSC_Object></HRSC_Objects></HRSC_Image>\n"
 )
 FORMATS = {
-    "labelimg2": (labelimg2_xml([("ship", 100, 80, 20, 60, 4.712389)]), labelimg2.read),
+    "labelimg2": (labelimg2_xml([("ship", 100, 80, 20, 60, 4.712389)]), voc.read),
     "hrsc": (HRSC_XML, hrsc.read),
     "ucas_aod": ("airplane\t70\t90\t70\t70\t130\t70\t130\t90\t180\t70\t70\t60\t20\t\n", ucas_aod.read),
     "dota": (
@@ -28,7 +28,7 @@ FORMATS = {
     ),
     "yolo": (
         "0 0.35 0.5625 0.35 0.4375 0.65 0.4375 0.65 0.5625\n",
-        lambda path: yolo_obb.read(path, ["ship"], (200, 160), True),
+        lambda path: yolo.read(path, ["ship"], (200, 160), True),
     ),
 }
 AS_SAVED = {
@@ -131,9 +131,9 @@ def test_where_the_format_has_no_heading_the_bow_is_unknown(read, tmp_path):
 def test_written_labels_read_back_with_their_heading_and_name(tmp_path):
     boxes = np.random.default_rng(0).uniform((50, 50, 10, 10, 0), (500, 500, 90, 90, 6.28), (30, 5))
     objects = [base.LabelledObject("<a&b>", tuple(row), True, False) for row in boxes.tolist()]
-    labelimg2.write(tmp_path / "a.xml", "a.jpg", (600, 600), objects)
+    voc.write(tmp_path / "a.xml", "a.jpg", (600, 600), objects)
     dota.write(tmp_path / "a.txt", objects)
-    for labels in (labelimg2.read(tmp_path / "a.xml"), dota.read(tmp_path / "a.txt", True)):
+    for labels in (voc.read(tmp_path / "a.xml"), dota.read(tmp_path / "a.txt", True)):
         assert {found.name for found in labels.objects} == {"<a&b>"}
         assert np.array([found.box for found in labels.objects]) == pytest.approx(boxes, abs=0.02)
 
@@ -169,6 +169,6 @@ def test_the_real_hrsc_file_as_distributed(real_data):
 
 
 def test_the_real_rolabelimg_file_has_no_bows(real_data):
-    objects = labelimg2.read(real_data("roLabelImg") / "demo3.xml").objects
+    objects = voc.read(real_data("roLabelImg") / "demo3.xml").objects
     assert objects[0].box == pytest.approx((426.5, 215.5, 145, 107, 0))
     assert len(objects) > 3 and not any(found.bow_known for found in objects)

@@ -19,7 +19,7 @@ from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.runs import Run
 from chpdet_plugin.evaluation.scores import Scores
 from chpdet_plugin.files import bundled_file
-from chpdet_plugin.labels import dota, labelimg2
+from chpdet_plugin.labels import dota, voc
 
 BUNDLED_CHECKPOINT, BUNDLED_ONNX = bundled_file("bundled", ".pth"), bundled_file("bundled", ".onnx")
 
@@ -63,7 +63,7 @@ def test_onnxruntime_alone_runs_the_bundled_model_and_refines_outside_boxes(harb
     assert [port.name for port in session.get_inputs()] == ["image"]
     image = harbours / "test" / "synthetic_test_0000.jpg"
     inputs = dict(image=np.asarray(Image.open(image).resize((256, 256)))[None], network=np.array(network))
-    truth = np.array([found.box for found in labelimg2.read(image.with_suffix(".xml")).objects]) * (*[0.25] * 4, 1)
+    truth = np.array([found.box for found in voc.read(image.with_suffix(".xml")).objects]) * (*[0.25] * 4, 1)
     boxes, scores, scout_map = session.run(["boxes", "scores", "scout_map"], inputs)
     assert geometry.iou_matrix(boxes[[scores.argmax()]].astype(float), truth).max() > 0.6
     assert scout_map.shape == [(32, 32), (0, 0)][network]
@@ -114,7 +114,7 @@ def test_files_from_a_newer_release_are_refused(tmp_path):
 
 def test_the_bundled_model_finds_the_three_real_frigates(real_data):
     (image,) = real_data("FGSD2021/scene").glob("*.jpg")
-    frigates = np.array([found.box for found in labelimg2.read(image.with_suffix(".xml")).objects])
+    frigates = np.array([found.box for found in voc.read(image.with_suffix(".xml")).objects])
     found = np.array([ship.box for ship in Detector().detect(image, gsd=0.5)])
     ious = geometry.iou_matrix(frigates, found)
     assert len(frigates) == 3 and ious.max(axis=1).min() > 0.6

@@ -16,14 +16,14 @@ from chpdet_plugin.cli import main
 from chpdet_plugin.imagery import scene as scene_module
 from chpdet_plugin.imagery.chips import cut_chips
 from chpdet_plugin.imagery.scene import ArrayScene
-from chpdet_plugin.labels import dota, labelimg2, yolo_obb
+from chpdet_plugin.labels import dota, voc, yolo
 from chpdet_plugin.labels.base import LabelledObject
 
 SHIPS = [box(60, 40, 50, 14, 0), box(150, 90, 70, 18, 90), box(70, 170, 90, 20, 210)]  # in order of score
 READERS = {
-    "labelimg2/a.xml": labelimg2.read,
+    "labelimg2/a.xml": voc.read,
     "dota/a.txt": lambda path: dota.read(path, True),
-    "yolo/a.txt": lambda path: yolo_obb.read(path, ["ship"], (220, 230), True),
+    "yolo/a.txt": lambda path: yolo.read(path, ["ship"], (220, 230), True),
 }
 EVERYTHING = ["--chips", "--labels", "labelimg2", "dota", "yolo"]
 
@@ -154,7 +154,7 @@ def test_damaged_verdicts_are_never_taken_for_none(ids, capsys):
 def test_an_edited_label_file_takes_in_verdicts_and_keeps_its_edits(ids):
     path = Path("out/labelimg2/a.xml")
     added = LabelledObject("ship", (190, 200, 30, 10, np.radians(45)), True, False)
-    labelimg2.write(path, "a.tif", (220, 230), [*labelimg2.read(path).objects, added])
+    voc.write(path, "a.tif", (220, 230), [*voc.read(path).objects, added])
     edited = path.read_text()
     for _ in range(2):
         apply(f"id,verdict\n{ids[0]},reject\n{ids[1]},flip\n")
@@ -195,7 +195,7 @@ def test_yolo_indices_stay_when_another_model_joins_the_folder(monkeypatch):
     monkeypatch.setattr(api, "load_onnx", lambda *_: (painted_predict, replace(painted_card(), classes=["tug"])))
     write_tiff("b.tif", paint_ships((220, 230), [box(20, 40, 60, 14, 0)]))
     main(["detect", "b.tif", "--out", "out", "--labels", "yolo"])
-    assert yolo_obb.listed_classes(Path("out/yolo/data.yaml")) == {"ship": 0, "tug": 1}
+    assert yolo.listed_classes(Path("out/yolo/data.yaml")) == {"ship": 0, "tug": 1}
     index, *shares = map(float, Path("out/yolo/b.txt").read_text().split())
     assert index == 1 and 0 <= min(shares) < 0.001
 

@@ -7,7 +7,7 @@ from mmrotate.registry import DATASETS
 
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import dota, labelimg2, pairing, yolo_obb
+from chpdet_plugin.labels import dota, pairing, voc, yolo
 from chpdet_plugin.labels.base import LabelFile, name_key
 from chpdet_plugin.labels.pairing import Faults
 
@@ -17,7 +17,7 @@ class LabelImg2Dataset(ShipDataset):
     """labelImg2 XML. Upright boxes, and roLabelImg's rotated ones, have no known bow."""
 
     def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return labelimg2.read(path)
+        return voc.read(path)
 
 
 class _CornerDataset(ShipDataset):
@@ -44,7 +44,7 @@ class DOTATextDataset(_CornerDataset):
 @DATASETS.register_module()
 class YOLOOBBDataset(_CornerDataset):
     def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return yolo_obb.read(path, self.classes, image_size, self.first_edge_is_front)
+        return yolo.read(path, self.classes, image_size, self.first_edge_is_front)
 
     def survey(self) -> tuple[list[dict[str, Any]], Faults]:
         """Label files hold only indices, so a wrong order of `classes` shows only against the dataset's own list."""
@@ -52,7 +52,7 @@ class YOLOOBBDataset(_CornerDataset):
         folders = {self.root} | {path.parent for paths in self.find_files().labels.values() for path in paths}
         for path in pairing.entries(*sorted(folders)):
             if path.name.lower() in ("classes.txt", "data.yaml", "dataset.yaml"):
-                listed = yolo_obb.listed_classes(path)
+                listed = yolo.listed_classes(path)
                 if any(str(self.label_of(name)) not in ("None", str(index)) for name, index in listed.items()):
                     faults.errors.append(f"{path}: lists the classes as {list(listed)}; give `classes` that order")
         return records, faults

@@ -14,7 +14,7 @@ from chpdet_plugin.drawing import save_picture
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import write_text
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.labels import labelimg2
+from chpdet_plugin.labels import voc
 from chpdet_plugin.labels.base import LabelledObject
 
 GSD_M = 0.5
@@ -116,6 +116,6 @@ def write_harbours(folder: Path, train: int = 60, test: int = 20, size_px: int =
             harbour = Harbour(size_px, np.random.default_rng([seed, part, index]))
             image = folder / split / f"synthetic_{split}_{index:04}.jpg"
             save_picture(harbour.picture, image)
-            labelimg2.write(image.with_suffix(".xml"), image.name, harbour.picture.size, harbour.objects)
+            voc.write(image.with_suffix(".xml"), image.name, harbour.picture.size, harbour.objects)
             ships += len(harbour.objects)
     return ships

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.labels import dota, labelimg2, yolo_obb
+from chpdet_plugin.labels import dota, voc, yolo
 from chpdet_plugin.labels.base import LabelFile, LabelledObject
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.records import Record
@@ -61,16 +61,16 @@ class SceneLabels:
         if self._format == "dota":
             return dota.read(self._path, first_edge_is_front=True)
         if self._format == "yolo":
-            return yolo_obb.read(self._path, self._yolo_classes(), self._size, first_edge_is_front=True)
-        return labelimg2.read(self._path)
+            return yolo.read(self._path, self._yolo_classes(), self._size, first_edge_is_front=True)
+        return voc.read(self._path)
 
     def _write(self, objects: Sequence[LabelledObject], path: Path) -> None:
         if self._format == "dota":
             dota.write(path, objects)
         elif self._format == "yolo":
-            yolo_obb.write(path, self._yolo_classes(), self._size, objects)
+            yolo.write(path, self._yolo_classes(), self._size, objects)
         else:
-            labelimg2.write(path, self._record.place.stem + Path(self._record.place.image).suffix, self._size, objects)
+            voc.write(path, self._record.place.stem + Path(self._record.place.image).suffix, self._size, objects)
 
     @property
     def _size(self) -> tuple[int, int]:
@@ -81,11 +81,11 @@ class SceneLabels:
         """The folder's list, which only grows: other scenes' files hold its indices."""
         findings, path = self._record.findings, self._folder.path / YOLO_CLASS_LIST
         with _class_list_lock:
-            listed = yolo_obb.listed_classes(path) if path.exists() else {}
+            listed = yolo.listed_classes(path) if path.exists() else {}
             known = sorted(listed, key=lambda name: int(str(listed[name])))
             classes = list(dict.fromkeys([*known, *findings.classes, *(ship.label for ship in findings.ships)]))
             if classes != known:
-                self._folder.write(YOLO_CLASS_LIST, partial(yolo_obb.write_classes, classes=classes))
+                self._folder.write(YOLO_CLASS_LIST, partial(yolo.write_classes, classes=classes))
         return classes
 
     def _warn(self, message: str) -> None:
