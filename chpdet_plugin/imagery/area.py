@@ -18,6 +18,7 @@ from chpdet_plugin.imagery.scene import Size, Window
 CELL_PX = 160  # windows start on multiples of this, where the networks' grids at their usual scales meet
 MAX_CELLS_ACROSS = 200
 MAX_FILE_BYTES = 200 << 20
+GEOJSON_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError)
 
 
 class Area:
@@ -31,10 +32,9 @@ class Area:
         try:
             document = json.loads(Path(path).read_bytes())
             polygons = np.array([shapely.geometry.shape(found) for found in _polygons(document)], dtype=object)
-            crs = ((document.get("crs") or {}).get("properties") or {}).get("name", "CRS84")
             # Apart, or the overlap of two parts would become a hole.
-            polygons = shapely.make_valid(_in_lonlat(shapely.get_parts(polygons), str(crs)))
-        except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, shapely.errors.ShapelyError) as error:
+            polygons = shapely.make_valid(in_lonlat(shapely.get_parts(polygons), document, has_long_edges=True))
+        except GEOJSON_ERRORS as error:
             raise ChpdetError(f"{path}: is not usable GeoJSON ({error}); export the area as GeoJSON again") from None
         if not shapely.area(polygons).any():
             raise ChpdetError(f"{path}: holds no polygon; draw the area as one, not as points or lines")
@@ -75,15 +75,16 @@ def _polygons(node: dict[str, Any] | None) -> list[dict[str, Any]]:
     return [polygon for part in parts for polygon in _polygons(part)]
 
 
-def _in_lonlat(polygons: NDArray, crs: str) -> NDArray:
+def in_lonlat(polygons: NDArray, document: dict[str, Any], has_long_edges: bool = False) -> NDArray:
     """GIS programs still write GeoJSON in a layer's own CRS, and name it."""
-    if crs.endswith("CRS84"):
+    crs = str(((document.get("crs") or {}).get("properties") or {}).get("name", "CRS84"))
+    if crs.upper().endswith("CRS84"):
         return polygons
     import pyproj
 
     if not (code := re.search(r"EPSG\b.*?(\d+)$", crs, re.IGNORECASE)):
         raise ValueError(f"its CRS, {crs}, has no EPSG code")
     transformer = pyproj.Transformer.from_crs(int(code[1]), 4326, always_xy=True)
-    # A long edge that is straight on the map is not so in degrees.
-    polygons = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 200, 1e-9))
+    if has_long_edges:  # one that is straight on the map is not so in degrees
+        polygons = shapely.segmentize(polygons, np.maximum(shapely.length(polygons) / 200, 1e-9))
     return shapely.transform(polygons, lambda points: np.column_stack(transformer.transform(*points.T)))

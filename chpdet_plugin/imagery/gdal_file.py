@@ -27,6 +27,8 @@ from chpdet_plugin.imagery.scene import Window, check_size
 
 FORMATS = "JPEG, PNG, BMP, TIFF, JPEG 2000, NITF or WebP"
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".jp2", ".j2k", ".ntf", ".nitf", ".webp")
+# What `detect` and `review` draw, which must never be taken for imagery.
+OUR_PICTURE = re.compile(r"(\.ships|^ship-[0-9a-f]{12})(\.kept-\d+)?\.jpg$")
 DRIVERS = ["GTiff", "JPEG", "PNG", "BMP", "JP2OpenJPEG", "NITF", "WEBP"]  # others can point at any file or URL
 MAX_BLOCK_BYTES = 2 << 30
 MAX_PAGES = 64

@@ -17,6 +17,7 @@ from chpdet_plugin.geometry import Array
 
 Placement = Callable[[Array], Array]  # from (N, 2) pixels to map coordinates
 MAX_ERROR_GROWTH = 1.5  # from a misplaced control point to the image's corners
+MAX_OVERHANG_PX = 5000  # of a ship over the edge of its image
 _POWERS = [(0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (2, 1), (1, 2), (3, 0), (0, 3)]  # of x and y
 
 
@@ -119,6 +120,24 @@ class Georeference:
         if not (np.isfinite(lon).all() and (np.abs(lat) <= 90).all()):
             raise ChpdetError(f"{self._name}: its georeferencing points off the Earth; assign the right CRS")
         return np.stack([(lon + 180) % 360 - 180, lat], axis=-1).reshape(points.shape)
+
+    def pixels(self, lonlat: Array, size: tuple[int, int]) -> Array:
+        """The inverse of `lonlat` for (N, 2) degrees, by Newton's method. NaN for those far from the image."""
+        middle = np.array(size) / 2
+        here, *neighbours = self.lonlat(middle + [(0, 0), (1, 0), (0, 1)])
+
+        def apart(first: Array, second: Array) -> Array:
+            return (first - second + 180) % 360 - 180
+
+        pixels_per_degree = np.linalg.pinv(apart(np.array(neighbours), here))
+        points = middle + apart(lonlat, here) @ pixels_per_degree
+        is_near = (np.abs(points - middle) < 1.2 * middle + MAX_OVERHANG_PX).all(axis=1)
+        for _ in range(20 * is_near.any()):
+            steps = apart(lonlat[is_near], self.lonlat(points[is_near])) @ pixels_per_degree
+            points[is_near] += steps
+            if np.abs(steps).max() < 1e-3:
+                break
+        return np.where(is_near[:, None], points, np.nan)
 
     def pixel_size_m(self, x: float, y: float) -> tuple[float, float]:
         """Ground width and height of the pixel at a point. Map units would be wrong in Mercator or degrees."""

@@ -53,10 +53,11 @@ class RasterScene(RawScene):
             self.is_8_bit = all(other.is_8_bit for other in self._files)
             self._choose_bands(bands if paths == [source] else None)
             self._turn = _ORIENTATIONS.get(file.dataset.tags().get("EXIF_Orientation", "").strip())
+            self.stored_size = file.size
             self.size = file.size[::-1] if self._turn and self._turn[0] else file.size
             if georeferenced:
                 with file.sidecars() as described:
-                    self.georeference = Georeference.of(described, self._stored_from_upright(), file.name, self.warn)
+                    self.georeference = Georeference.of(described, self.stored_from_upright(), file.name, self.warn)
                 self.time = file.time() or (iso_time(Path(file.name).name) if len(paths) > 1 else None)
             self._handles = handles.pop_all()
 
@@ -99,7 +100,7 @@ class RasterScene(RawScene):
         values = values if mask is None else values * mask[..., None]
         return (values.swapaxes(0, 1) if swap else values)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
 
-    def _stored_from_upright(self) -> NDArray:
+    def stored_from_upright(self) -> NDArray:
         swap, *mirrors = self._turn or (False, False, False)
         matrix = np.eye(3)
         for axis in np.flatnonzero(mirrors):
