@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,17 @@ def bundled_file(name: object, suffix: str) -> Path | None:
     """The packaged file that a name such as "bundled:hrsc" stands for."""
     stem = BUNDLED_STEMS.get(str(name))
     return PACKAGE / "weights" / f"{stem}{suffix}" if stem else None
+
+
+def walk(
+    top: str | Path, on_error: Callable[[OSError], None] | None = None
+) -> Iterator[tuple[str, list[str], list[str]]]:
+    """As `os.walk`, in order and through links, but into no hidden folder and round no loop."""
+    for parent, folders, names in os.walk(top, onerror=on_error, followlinks=True):
+        here = Path(parent)
+        above = set(map(os.path.realpath, (here, *here.parents)[: len(here.parts) - len(Path(top).parts) + 1]))
+        folders[:] = sorted(name for name in folders if name[0] != "." and os.path.realpath(here / name) not in above)
+        yield parent, folders, sorted(names)
 
 
 @contextmanager

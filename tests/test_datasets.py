@@ -103,7 +103,7 @@ def test_duplicates_are_named_and_exact_ones_dropped(tmp_path):
 
 def test_a_test_set_without_labels_is_said_before_inference(tmp_path):
     write_image(tmp_path / "a.jpg")
-    with pytest.raises(ChpdetError, match=r"no \.xml labels.*chpdet detect"):
+    with pytest.raises(ChpdetError, match=r"no labels for them as VOC XML.*chpdet detect"):
         build(tmp_path, test_mode=True)
     write_labelled(tmp_path / "a.jpg", [])
     with pytest.raises(ChpdetError, match="no labelled object"):
@@ -175,13 +175,12 @@ def test_corner_formats_have_a_bow_only_when_the_config_says_so(tmp_path, kind, 
         ("data.yaml", "nc: 2\nnames:\n  1: tug\n  0: ship"),
     ],
 )
-def test_yolo_classes_must_be_in_the_order_of_the_datasets_own_list(tmp_path, name, text):
+def test_yolo_indices_go_by_the_datasets_own_list(tmp_path, name, text):
     write_image(tmp_path / "train" / "a.png").with_suffix(".txt").write_text(FORMATS["yolo"][0])
     (tmp_path / name).write_text(text, encoding="utf-8")
     for classes in (["ship", "tug"], ["vessel", "tug"]):
         assert len(objects_of(build(tmp_path, "YOLOOBBDataset", split="train", classes=classes))) == 1
-    with pytest.raises(ChpdetError, match=f"{name}: lists the classes as"):
-        build(tmp_path, "YOLOOBBDataset", split="train", classes=["tug", "ship"])
+    assert objects_of(build(tmp_path, "YOLOOBBDataset", split="train", classes=["tug", "ship"]))[0]["bbox_label"] == 1
 
 
 def test_a_broken_yolo_class_list_is_named_with_its_line(tmp_path):
@@ -194,9 +193,9 @@ def test_a_broken_yolo_class_list_is_named_with_its_line(tmp_path):
 @pytest.mark.parametrize(
     ("kind", "split", "remedy"),
     [
-        ("DOTATextDataset", "valid", "set the dataset's type to YOLOOBBDataset"),
+        ("DOTATextDataset", "valid", "set the dataset's type to LabelledFolderDataset"),
         ("LabelImg2Dataset", "valid", "another format"),
-        ("YOLOOBBDataset", "val", "That folder holds valid"),
+        ("YOLOOBBDataset", "test", "That folder holds valid"),
         ("YOLOOBBDataset", 2024, "That folder holds valid"),
     ],
 )

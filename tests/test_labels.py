@@ -28,7 +28,7 @@ FORMATS = {
     ),
     "yolo": (
         "0 0.35 0.5625 0.35 0.4375 0.65 0.4375 0.65 0.5625\n",
-        lambda path: yolo.read(path, ["ship"], (200, 160), True),
+        lambda path: yolo.read(path, yolo.ClassList({0: "ship"}), (200, 160), True),
     ),
 }
 AS_SAVED = {
@@ -79,7 +79,7 @@ def test_a_declared_encoding_is_honoured(read, encoding):
         ("labelimg2", "<name>ship</name>", "", "no class name"),
         ("hrsc", "<mbox_h>20</mbox_h>", "", "<mbox_h> is missing"),
         ("ucas_aod", "\t60\t20", "", "line 1: has 11 fields"),
-        ("dota", "130 70 130 90", "130 90 130 70", "line 3: its corners cross over"),
+        ("dota", "70 70 130 70", "130 70 70 70", "line 3: has its front in its middle"),
         ("yolo", "0 0.35", "3 0.35", "class index 3"),
         ("yolo", "0.65", "130", "look like pixels"),
     ],

@@ -23,7 +23,7 @@ SHIPS = [box(60, 40, 50, 14, 0), box(150, 90, 70, 18, 90), box(70, 170, 90, 20, 
 READERS = {
     "labelimg2/a.xml": voc.read,
     "dota/a.txt": lambda path: dota.read(path, True),
-    "yolo/a.txt": lambda path: yolo.read(path, ["ship"], (220, 230), True),
+    "yolo/a.txt": lambda path: yolo.read(path, yolo.ClassList({0: "ship"}), (220, 230), True),
 }
 EVERYTHING = ["--chips", "--labels", "labelimg2", "dota", "yolo"]
 
@@ -195,7 +195,7 @@ def test_yolo_indices_stay_when_another_model_joins_the_folder(monkeypatch):
     monkeypatch.setattr(api, "load_onnx", lambda *_: (painted_predict, replace(painted_card(), classes=["tug"])))
     write_tiff("b.tif", paint_ships((220, 230), [box(20, 40, 60, 14, 0)]))
     main(["detect", "b.tif", "--out", "out", "--labels", "yolo"])
-    assert yolo.listed_classes(Path("out/yolo/data.yaml")) == {"ship": 0, "tug": 1}
+    assert yolo.class_list([Path("out/yolo/data.yaml")]).names == {0: "ship", 1: "tug"}
     index, *shares = map(float, Path("out/yolo/b.txt").read_text().split())
     assert index == 1 and 0 <= min(shares) < 0.001
 

@@ -13,7 +13,7 @@ from mmrotate.registry import DATASETS
 from PIL import Image
 
 from chpdet_plugin import drawing, geometry
-from chpdet_plugin.datasets.base import OWN_DATA_TYPES, ShipDataset
+from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
@@ -85,7 +85,7 @@ def _datasets(cfg: Config, config: str) -> list[tuple[str, ShipDataset]]:
         for name in [leaf.type for _, leaf in leaves] or ["nothing"]:
             if not issubclass(DATASETS.get(name) or object, ShipDataset):
                 raise ChpdetError(
-                    f"{config}: {name} is not one of our datasets; those for your own data are {OWN_DATA_TYPES}"
+                    f"{config}: {name} is not one of our datasets; for your own data, use LabelledFolderDataset"
                 )
         return [(role, DATASETS.build(dict(leaf, lazy_init=True))) for role, leaf in leaves]
 
@@ -100,7 +100,7 @@ def _judge_training_objects(objects: Records, dataset: ShipDataset, settings: Sc
     length, beam = scale * np.median([found["bbox"][2:4] for found in objects], axis=0)
     report.summaries.append(f"The median object is {length:.0f} by {beam:.0f} px to the model.")
     report.summaries.append(f"{with_bow} of {len(objects)} training objects have a known bow.")
-    if not getattr(dataset, "first_edge_is_front", True):
+    if dataset.folder.format.has_corners and not dataset.first_edge_is_front:
         report.summaries[-1] += " If each label's first edge is its front, set first_edge_is_front=True."
     longest_px = min((crop.size_px for crop in scene_crops(dataset)), default=settings.tile_px)
     if not (settings.levels or MIN_LENGTH_PX <= length <= longest_px):

@@ -1,10 +1,9 @@
-"""What every dataset shares: pairing files, checking them, and MMDetection's record layout."""
+"""What every dataset shares: from a labelled folder to MMDetection's records."""
 
 import math
-from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +13,12 @@ from mmengine.logging import print_log
 
 from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.imagery.raster import RasterScene
-from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import checks, pairing
-from chpdet_plugin.labels.base import LabelFile, name_key
-from chpdet_plugin.labels.pairing import Faults, Files
+from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene, NothingLabelled
+from chpdet_plugin.labels.pairing import Faults
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
-FAULTS_SHOWN = 20
-OWN_DATA_TYPES = "LabelImg2Dataset, DOTATextDataset and YOLOOBBDataset"
 MAX_CROP_WEIGHT = 4  # else a class with one example would be learned by heart
 
 
@@ -42,13 +38,14 @@ class ShipDataset(BaseDataset):
         hard_negatives: A `detections.csv` of these images. Its false alarms anchor some of the training crops.
         share: Of the training crops, relative to the datasets that this one is concatenated with.
         network: The one that learns from these crops, in a model with several.
+        labels: The file or subfolder that holds the labels, if `data_root` has several sets.
+        first_edge_is_front: In DOTA and YOLO text, corners 1 and 2 of each label are its front.
         name: In reports; by default, the folder's.
     """
 
-    LABEL_SUFFIX = ".xml"
+    FORMAT: str | None = None  # a name in `labels.formats`
     LAYOUT = "images beside their label files, or in images/ with labels/, annfiles/ or annotations/"
     SOURCE = ""
-    DIFFICULT_COUNTS = False
 
     def __init__(
         self,
@@ -66,11 +63,14 @@ class ShipDataset(BaseDataset):
         share: float | None = None,
         network: str | None = None,
         name: str | None = None,
+        labels: str | None = None,
+        first_edge_is_front: bool = False,
         **kwargs: Any,
     ) -> None:
         names = classes or (metainfo or {}).get("classes") or self.METAINFO.get("classes", ())
         self.classes, self._skipped = _names(names), set(map(name_key, _names(skipped_classes)))
         self._labels = {name_key(name): label for label, name in enumerate(self.classes)}
+        self._hyphenated = {key.replace(" ", "-"): label for key, label in self._labels.items()}  # as in DOTA text
         if len(self._labels) < len(self.classes):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
         self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
@@ -80,6 +80,7 @@ class ShipDataset(BaseDataset):
         self.hard_negatives = hard_negatives
         self._class_map = {name_key(str(old)): str(new) for old, new in (class_map or {}).items()}
         self._check_settings()
+        self.labels, self.first_edge_is_front = labels, first_edge_is_front
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
 
     def _check_settings(self) -> None:
@@ -89,6 +90,14 @@ class ShipDataset(BaseDataset):
                 raise ChpdetError(f"dataset {self.name}: {key} is {value!r}; set a number that is not negative")
         if unknown := [new for new in self._class_map.values() if name_key(new) not in self._labels]:
             raise ChpdetError(f"dataset {self.name}: class_map gives {unknown[0]!r}; choose from {list(self.classes)}")
+
+    @cached_property
+    def folder(self) -> LabelledFolder:
+        return LabelledFolder(self.root, self.split, self.FORMAT, self.labels, self.classes, self.first_edge_is_front)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A data loader's workers need the records, not the parsed files."""
+        return {name: value for name, value in vars(self).items() if name != "folder"}
 
     def prepare_data(self, idx: int) -> Any:
         return self.pack(self.get_data_info(idx), lambda: self.get_data_info(np.random.randint(len(self))))
@@ -104,54 +113,38 @@ class ShipDataset(BaseDataset):
             sample.set_metainfo(facts)
         return packed
 
-    @abstractmethod
-    def read_labels(self, path: Path, image_size: Size) -> LabelFile: ...
-
     def label_of(self, name: str) -> int | None:
         """The class index for a name in a label file, or None if the config lacks it."""
-        return self._labels.get(name_key(name))
+        return self._labels.get(name_key(name), self._hyphenated.get(name_key(name)))
 
     def kind_of(self, name: str) -> object:
         """What an object is counted with when rare ones are oversampled."""
         return self._mapped_label(name)
 
-    def find_files(self) -> Files:
-        """Every file the split could draw on."""
-        if self.split_list().is_file():
-            return Files().add(pairing.usual_entries(self.root), self.LABEL_SUFFIX)
-        found = pairing.usual_entries(pairing.child(self.root, self.split))
-        if self.split:  # YOLO's layout puts the split last
-            found += pairing.entries(*(pairing.child(self.root, kind, self.split) for kind in ("images", "labels")))
-        return Files().add(found, self.LABEL_SUFFIX)
-
-    def split_list(self) -> Path:
-        return pairing.child(self.root, "ImageSets", f"{self.split}.txt")
-
-    def split_ids(self, files: Files) -> list[str]:
-        return pairing.listed_ids(self.split_list()) if self.split_list().is_file() else files.ids()
-
     def image_paths(self) -> list[Path]:
         """The split's images, without opening any."""
-        files = self.find_files()
-        return [path for key in self.split_ids(files) for path in files.images.get(key, ())]
+        try:
+            return self.folder.image_paths()
+        except ChpdetError:
+            return []
 
     def survey(self) -> tuple[list[dict[str, Any]], Faults]:
         """Every readable scene's record, and every fault. `chpdet check` and start-up both call this."""
-        files, faults = self.find_files(), Faults()
-        ids = self.split_ids(files)
-        pairs = files.pairs(ids, self.split_list(), faults)
-        if not pairs and not faults.errors:
-            raise ChpdetError(self._nothing_found(images=sum(key in files.images for key in ids)))
-        records = []
-        with ThreadPoolExecutor(4) as pool:  # images decode outside the GIL
-            for record, scene_faults in pool.map(self._read_scene, *zip(*pairs, strict=True)):
-                records += [record] if record else []
-                faults.errors += scene_faults.errors
-                faults.warnings += scene_faults.warnings
-        counted = [found for record in records for found in record["instances"] if not found["ignore_flag"]]
-        if not counted and not faults.errors and not self.background_only:
+        try:
+            scenes, faults = checks.survey(self.folder)
+        except NothingLabelled as error:
+            raise ChpdetError(self._nothing_found(error)) from None
+        records = [record for scene in scenes if (record := self._record(scene, faults))]
+        ships = [found for record in records for found in record["instances"]]
+        counted = [found for found in ships if not found["ignore_flag"]]
+        if ships and not counted:
             faults.errors.append(
-                f"{self.root}: split {self.split!r} has no labelled object; {_UNLABELLED}. "
+                f"{self.root}: all {len(ships)} object(s) of split {self.split!r} are ignored, as they are flagged "
+                "difficult or have too coarse a class; set the flag to 0"
+            )
+        elif not counted and not faults.errors and not self.background_only:
+            faults.errors.append(
+                f"{self.root}: split {self.split!r} has no labelled object; training and scoring need labels. "
                 "If it is meant to show only what is no ship, set background_only=True"
             )
         self._weigh(counted)
@@ -159,49 +152,39 @@ class ShipDataset(BaseDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         records, faults = self.survey()
+        del self.folder  # it may hold a whole COCO file
         if faults.warnings:
-            print_log(_listed(faults.warnings), "current", level=30)
+            print_log(checks.listed(faults.warnings, "chpdet check CONFIG"), "current", level=30)
         if faults.errors:
-            raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{_listed(faults.errors)}")
+            listed = checks.listed(faults.errors, "chpdet check CONFIG")
+            raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{listed}")
         if self.hard_negatives:
             add_hard_negatives(records, Path(self.hard_negatives))
             count = sum(len(record["hard_negatives"]) for record in records)
             print_log(f"{self.name}: {count} hard negative(s) in {self.hard_negatives}", "current", 20 if count else 30)
         return records
 
-    def _read_scene(self, image: Path, label_file: Path) -> tuple[dict[str, Any] | None, Faults]:
-        faults, size = Faults(), None
-        try:
-            with RasterScene(image) as scene:
-                scene.check_complete()
-                size = scene.size
-        except ChpdetError as error:
-            faults.errors.append(str(error))
-        try:
-            labels = self.read_labels(label_file, size or (1000, 1000))  # any size serves to find their faults
-        except ChpdetError as error:
-            faults.errors.append(str(error))
-            return None, faults
-        faults.errors += labels.faults
+    def _record(self, scene: LabelledScene, faults: Faults) -> dict[str, Any] | None:
         instances = []
-        for found in checks.sound_objects(label_file, labels, size, faults):
+        for found in scene.labels.objects:
             if name_key(found.name) in self._skipped:
                 continue
             label = self._mapped_label(found.name)
             if label is None:
                 faults.errors.append(
-                    f"{label_file}: {found.place}: class {found.name!r} is not among {list(self.classes)}; "
+                    f"{scene.label_file}: {found.place}: class {found.name!r} is not among {list(self.classes)}; "
                     "correct the name, or add it to the dataset's `classes`, `class_map` or `skipped_classes`"
                 )
                 continue
-            ignored = label == ANY_CLASS or (found.difficult and not self.DIFFICULT_COUNTS)
+            ignored = label == ANY_CLASS or (found.difficult and not self.folder.format.difficult_counts)
             box = [*found.box, float(found.bow_known)]
             instances.append(dict(bbox=box, bbox_label=label, ignore_flag=ignored, kind=self.kind_of(found.name)))
-        if size is None:
-            return None, faults
-        record = dict(img_path=str(image), img_id=image.stem, width=size[0], height=size[1], instances=instances)
-        facts = dict(ori_shape=size[::-1], gsd_m=self.gsd_m, unlabelled_below_px=self.unlabelled_below_px)
-        return record | facts, faults
+        if not (size := scene.size):
+            return None
+        record = dict(
+            img_path=str(scene.image), img_id=scene.image.stem, width=size[0], height=size[1], instances=instances
+        )
+        return record | dict(ori_shape=size[::-1], gsd_m=self.gsd_m, unlabelled_below_px=self.unlabelled_below_px)
 
     def _mapped_label(self, name: str) -> int | None:
         mapped = self._class_map.get(name_key(name))
@@ -215,14 +198,13 @@ class ShipDataset(BaseDataset):
             rarity = max(counts.values()) / counts[found["kind"]]
             found["crop_weight"] = min(rarity**self.rare_class_power, MAX_CROP_WEIGHT)
 
-    def _nothing_found(self, images: int) -> str:
-        where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
-        if images:
+    def _nothing_found(self, error: NothingLabelled) -> str:
+        if error.images:
             return (
-                f"{where}: {images} image(s) but no {self.LABEL_SUFFIX} labels, which {type(self).__name__} reads. "
-                f"If they are in another format, set the dataset's type to one of {OWN_DATA_TYPES}. If there are none: "
-                + _UNLABELLED
+                f"{error}"
+                + ". If they are in another format, set the dataset's type to LabelledFolderDataset" * bool(self.FORMAT)
             )
+        where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
         layout = self.LAYOUT if self.SOURCE or not self.split else f"a folder {self.split}/ with {self.LAYOUT}"
         remedy = (
             "Set CHPDET_DATA to the folder that holds your datasets, or run `chpdet demo` to try CHPDet without data."
@@ -233,13 +215,5 @@ class ShipDataset(BaseDataset):
         return f"no dataset at {where}.\nExpected layout: {layout}.\n{source}{remedy}"
 
 
-_UNLABELLED = "training and scoring need labels. To find ships in unlabelled images, use `chpdet detect`"
-
-
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(map(str, names))
-
-
-def _listed(faults: list[str]) -> str:
-    more = len(faults) - FAULTS_SHOWN
-    return "\n".join(faults[:FAULTS_SHOWN] + [f"... and {more} more; `chpdet check CONFIG` lists all"] * (more > 0))

@@ -1,58 +1,32 @@
-"""Datasets with a user's own classes, one per label format."""
-
-from pathlib import Path
-from typing import Any
+"""Datasets with a user's own classes."""
 
 from mmrotate.registry import DATASETS
 
 from chpdet_plugin.datasets.base import ShipDataset
-from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import dota, pairing, voc, yolo
-from chpdet_plugin.labels.base import LabelFile, name_key
-from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.base import name_key
 
 
 @DATASETS.register_module()
 class LabelImg2Dataset(ShipDataset):
-    """labelImg2 XML. Upright boxes, and roLabelImg's rotated ones, have no known bow."""
+    """VOC XML. Only labelImg2's rotated boxes have a known bow."""
 
-    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return voc.read(path)
-
-
-class _CornerDataset(ShipDataset):
-    """Corner order is no heading, unless `first_edge_is_front` says that it is."""
-
-    LABEL_SUFFIX = ".txt"
-
-    def __init__(self, *args: Any, first_edge_is_front: bool = False, **kwargs: Any) -> None:
-        self.first_edge_is_front = first_edge_is_front
-        super().__init__(*args, **kwargs)
+    FORMAT = "voc"
 
 
 @DATASETS.register_module()
-class DOTATextDataset(_CornerDataset):
-    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return dota.read(path, self.first_edge_is_front)
+class DOTATextDataset(ShipDataset):
+    FORMAT = "dota"
+
+
+@DATASETS.register_module()
+class YOLOOBBDataset(ShipDataset):
+    """The folder's own list names the indices. A name in it that `classes` lacks takes the one in its place."""
+
+    FORMAT = "yolo"
 
     def label_of(self, name: str) -> int | None:
-        hyphenated = [name_key(known).replace(" ", "-") for known in self.classes]  # as `dota.write` spells them
-        key = name_key(name).replace(" ", "-")
-        return hyphenated.index(key) if key in hyphenated else None
-
-
-@DATASETS.register_module()
-class YOLOOBBDataset(_CornerDataset):
-    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return yolo.read(path, self.classes, image_size, self.first_edge_is_front)
-
-    def survey(self) -> tuple[list[dict[str, Any]], Faults]:
-        """Label files hold only indices, so a wrong order of `classes` shows only against the dataset's own list."""
-        records, faults = super().survey()
-        folders = {self.root} | {path.parent for paths in self.find_files().labels.values() for path in paths}
-        for path in pairing.entries(*sorted(folders)):
-            if path.name.lower() in ("classes.txt", "data.yaml", "dataset.yaml"):
-                listed = yolo.listed_classes(path)
-                if any(str(self.label_of(name)) not in ("None", str(index)) for name, index in listed.items()):
-                    faults.errors.append(f"{path}: lists the classes as {list(listed)}; give `classes` that order")
-        return records, faults
+        if (label := super().label_of(name)) is not None or self._class_map:
+            return label
+        listed = list(map(name_key, self.folder.listed_names()))
+        index = listed.index(name_key(name)) if name_key(name) in listed else len(self.classes)
+        return index if index < len(self.classes) and name_key(self.classes[index]) not in listed else None

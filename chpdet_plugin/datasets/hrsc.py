@@ -1,16 +1,11 @@
 """HRSC2016 (Liu et al., 2017)."""
 
-from pathlib import Path
 from typing import Any
 
 from mmrotate.registry import DATASETS
 
 from chpdet_plugin.datasets.base import ANY_CLASS, ShipDataset
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import hrsc, pairing
-from chpdet_plugin.labels.base import LabelFile
-from chpdet_plugin.labels.pairing import Files
 
 # The dataset's class tree, by the last two digits of `Class_ID`. Submarines have no types below them.
 _FAMILIES = {2: "carrier", 3: "warcraft", 4: "merchant", 27: "submarine"}
@@ -64,7 +59,7 @@ class HRSC2016Dataset(ShipDataset):
 
     LAYOUT = "ImageSets/<split>.txt beside FullDataSet/, or Train/ and Test/, each with AllImages/ and Annotations/"
     SOURCE = "by Liu et al. (ICPRAM 2017); a copy is at https://www.kaggle.com/datasets/guofeng/hrsc2016"
-    DIFFICULT_COUNTS = True
+    FORMAT = "hrsc"
 
     def __init__(self, *args: Any, level: str = "L1", **kwargs: Any) -> None:
         if level not in _LEVELS:
@@ -72,9 +67,6 @@ class HRSC2016Dataset(ShipDataset):
         self.level = level
         kwargs.setdefault("classes", list(dict.fromkeys(_LEVELS[level].values())))
         super().__init__(*args, **kwargs)
-
-    def read_labels(self, path: Path, image_size: Size) -> LabelFile:
-        return hrsc.read(path)
 
     def label_of(self, name: str) -> int | None:
         if self.level == "L1":
@@ -86,16 +78,3 @@ class HRSC2016Dataset(ShipDataset):
 
     def kind_of(self, name: str) -> object:
         return name  # submarines and hovercraft are rare even where all are "ship"
-
-    def find_files(self) -> Files:
-        if self.split_list().is_file() or not self.split:
-            # The full download holds each image twice, in FullDataSet and in Train or Test.
-            choices = [["FullDataSet"], ["Train", "Test", ""]]
-        else:  # the Train folder is train and val together, so it cannot stand in for either
-            choices = [{"trainval": ["Train"], "test": ["Test"]}.get(self.split.lower(), [])]
-        for names in choices:
-            found = [path for name in names for path in pairing.usual_entries(pairing.child(self.root, name))]
-            files = Files().add(found, self.LABEL_SUFFIX)
-            if files.images:
-                break
-        return files

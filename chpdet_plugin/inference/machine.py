@@ -11,9 +11,15 @@ from typing import TypeVar
 from tqdm import tqdm
 
 MAX_WORKERS = 4  # each holds a scene's strips, and perhaps a network's activations
+SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+def workers_for(scenes: int, cores: int) -> int:
+    """Small images keep one network from filling the cores, so several are searched at once."""
+    return max(min(cores, MAX_WORKERS, scenes // SCENES_PER_WORKER), 1)
 
 
 def map_on_cores(work: Callable[[Item], Result], items: Sequence[Item], unit: str, workers: int = 0) -> list[Result]:

@@ -1,1 +1,1 @@
-"""One small parser per label format, over a shared base. No torch."""
+"""A folder of labels to checked records: one table of formats, a small parser for each, and pairing. No torch."""

@@ -1,20 +1,25 @@
-"""What all label formats share: limits, text and XML loading, numbers, and collecting every fault."""
+"""What all label formats share: limits, text, XML and JSON loading, numbers, and collecting every fault."""
 
+import json
 import math
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from lxml import etree
 
-from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.geometry import Array
+from chpdet_plugin.imagery.scene import Size
+from chpdet_plugin.labels.fitting import fit_boxes
 
 MAX_FILE_MB = 32
-MAX_OBJECTS = 50_000
+MAX_COLLECTION_MB = 1024  # of one file for many images
+MAX_OBJECTS = 50_000  # in one image
 MAX_NUMBER = 1e7
 MIN_SIDE_PX = 0.5
 
@@ -33,36 +38,84 @@ class LabelledObject:
     difficult: bool
     place: str = ""  # where in its file, such as "line 3"
 
+    @property
+    def is_upright(self) -> bool:
+        return abs(math.sin(2 * self.box[4])) < 1e-4
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """An object as its file gives it: a box as in `geometry`, or the (K, 2) points of an outline."""
+
+    name: str
+    shape: Sequence[float] | Array
+    difficult: bool = False
+    bow: Sequence[float] | Array | None = None  # a point that lies toward the bow from the middle
+    points_ahead: bool = False  # the box's own angle is its heading
+
 
 @dataclass
 class LabelFile:
     objects: list[LabelledObject] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
-    stated_size: tuple[int, int] | None = None  # width, height
+    warnings: list[str] = field(default_factory=list)
+    stated_size: Size | None = None
+    ignores_exif: bool = False  # its tool shows a JPEG as it is stored, not upright
 
 
-def labelled_object(name: str, box: Sequence[float], bow_known: bool, difficult: bool) -> LabelledObject:
-    if not name_key(name):
-        raise BadField("has no class name; give it one")
-    if min(box[2:4]) < MIN_SIDE_PX:
-        raise BadField(f"is {box[2]:g} by {box[3]:g} px, which is no box; redraw or delete it")
-    row = np.array([[*box[:4], box[4] % math.tau]])
-    if not bow_known:
-        row = geometry.along_longer_side(row)
-    return LabelledObject(name.strip(), tuple(row[0].tolist()), bow_known, difficult)
+@dataclass(frozen=True)
+class LabelSource:
+    """The labels of one image, unread. Many may share a file."""
+
+    path: Path
+    image: Path  # as the labels name it; it need not be there, nor have this suffix
+    read: Callable[[Size], LabelFile]  # takes the image's size
 
 
-def collect(path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], LabelledObject]) -> LabelFile:
+def collect(path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], Drawn]) -> LabelFile:
     """Parse each `(place, record)`; a bad one becomes a fault and does not hide the next."""
     if len(records) > MAX_OBJECTS:
-        raise ChpdetError(f"{path}: more than {MAX_OBJECTS:,} objects; split the scene")
-    labels = LabelFile()
-    for place, record in records:
+        raise ChpdetError(f"{path}: more than {MAX_OBJECTS:,} objects in one image; split the scene")
+    parsed: list[Drawn | BadField] = []
+    for _, record in records:
         try:
-            labels.objects.append(replace(parse(record), place=place))
+            parsed.append(parse(record))
+        except BadField as fault:
+            parsed.append(fault)
+    outlines = [one.shape for one in parsed if isinstance(one, Drawn) and isinstance(one.shape, np.ndarray)]
+    labels, fitted = LabelFile(), iter(fit_boxes(outlines).tolist())
+    for (place, _), drawn in zip(records, parsed, strict=True):
+        try:
+            if isinstance(drawn, BadField):
+                raise drawn
+            box = next(fitted) if isinstance(drawn.shape, np.ndarray) else drawn.shape
+            labels.objects.append(_labelled_object(drawn, box, place))
         except BadField as fault:
             labels.faults.append(f"{path}: {place}: {fault}")
     return labels
+
+
+def _labelled_object(drawn: Drawn, box: Sequence[float], place: str) -> LabelledObject:
+    x, y, length, beam, angle = box
+    if not name_key(drawn.name):
+        raise BadField("has no class name; give it one")
+    if min(length, beam) < MIN_SIDE_PX:
+        raise BadField(f"is {length:g} by {beam:g} px, which is no box; redraw or delete it")
+    if drawn.bow is None:
+        quarter_turns = int(beam > length and not drawn.points_ahead)
+    elif math.hypot(drawn.bow[0] - x, drawn.bow[1] - y) < min(length, beam) / 4:
+        raise BadField("has its front in its middle; list corners in order round the box, or move the bow point")
+    else:
+        quarter_turns = round((math.atan2(drawn.bow[1] - y, drawn.bow[0] - x) - angle) / (math.pi / 2))
+    bow_known = drawn.points_ahead or drawn.bow is not None
+    sides = (beam, length) if quarter_turns % 2 else (length, beam)
+    angle = (angle + quarter_turns * math.pi / 2) % (math.tau if bow_known else math.pi)
+    return LabelledObject(drawn.name.strip(), (x, y, *sides, angle), bow_known, drawn.difficult, place)
+
+
+def upright_box(left: float, top: float, right: float, bottom: float, turn_deg: float = 0) -> list[float]:
+    """Turned clockwise about its middle, as CVAT states a rotated box."""
+    return [(left + right) / 2, (top + bottom) / 2, right - left, bottom - top, math.radians(turn_deg)]
 
 
 def name_key(name: str) -> str:
@@ -81,6 +134,10 @@ def number(text: str, what: str) -> float:
     return value
 
 
+def is_number(text: str) -> bool:
+    return bool(re.fullmatch(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?", text))
+
+
 def radians(text: str, what: str) -> float:
     angle = number(text, what)
     if abs(angle) > math.tau + 0.01:
@@ -94,23 +151,37 @@ def flag(text: str, what: str) -> bool:
     return number(text, what) != 0
 
 
-def box_from_corner_fields(fields: Sequence[str], scale: tuple[float, float] = (1, 1)) -> list[float]:
-    """The box of eight corner numbers, with the first edge as its front."""
-    quad = np.array([number(text, "a corner") for text in fields]).reshape(4, 2) * scale
-    edges = np.roll(quad, -1, axis=0) - quad
-    turns = edges[:, 0] * np.roll(edges[:, 1], -1) - edges[:, 1] * np.roll(edges[:, 0], -1)
-    if (turns > 0).sum() == (turns < 0).sum() == 2:
-        raise BadField("its corners cross over; list them in order round the box")
-    return geometry.boxes_from_corners(quad[None])[0].tolist()
+def outline(fields: Sequence[object]) -> Array:
+    """(K, 2) points from x, y, x, y and so on."""
+    if len(fields) % 2 or len(fields) < 6:
+        raise BadField(f"its outline has {len(fields)} number(s); give an x and a y for three corners or more")
+    return np.array([number(str(text), "a corner") for text in fields]).reshape(-1, 2)
 
 
-def read_bytes(path: Path) -> bytes:
+def front_of(corners: Array) -> Array:
+    """The middle of the first edge."""
+    return (corners[0] + corners[1]) / 2
+
+
+def read_bytes(path: Path, max_mb: int = MAX_FILE_MB) -> bytes:
     try:
-        if path.stat().st_size > MAX_FILE_MB << 20:
-            raise ChpdetError(f"{path}: a label file may be {MAX_FILE_MB} MB at most; split the scene")
+        if path.stat().st_size > max_mb << 20:
+            raise ChpdetError(f"{path}: a label file may be {max_mb} MB at most; split it")
         return path.read_bytes()
     except OSError as error:
         raise ChpdetError(f"{path}: cannot be read ({error.strerror}); check the file") from None
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """With every key in lower case."""
+    try:
+        content = read_bytes(path, MAX_COLLECTION_MB)
+        document = json.loads(content, object_pairs_hook=lambda pairs: {key.lower(): value for key, value in pairs})
+    except (ValueError, RecursionError) as error:
+        raise ChpdetError(f"{path}: is not valid JSON ({error}); export it again, as UTF-8") from None
+    if not isinstance(document, dict):
+        raise ChpdetError(f"{path}: is not a JSON object; export it again")
+    return document
 
 
 def read_lines(path: Path) -> list[tuple[str, list[str]]]:
@@ -123,11 +194,11 @@ def read_lines(path: Path) -> list[tuple[str, list[str]]]:
     return [(f"line {index}", line.split()) for index, line in lines if line.strip()]
 
 
-def read_xml(path: Path, root_tag: str) -> etree._Element:
+def read_xml(path: Path, root_tag: str, max_mb: int = MAX_FILE_MB) -> etree._Element:
     """The root element, with every tag in lower case and free of its namespace."""
     parser = etree.XMLParser(resolve_entities=False, no_network=True, remove_comments=True, remove_pis=True)
     try:
-        root = etree.fromstring(read_bytes(path).lstrip(), parser)
+        root = etree.fromstring(read_bytes(path, max_mb).lstrip(), parser)
     except etree.XMLSyntaxError as error:
         raise ChpdetError(f"{path}: is not well-formed XML ({error.msg}); restore it, or save it as UTF-8") from None
     doctype = root.getroottree().docinfo.internalDTD
@@ -148,10 +219,10 @@ def numbered(elements: Iterable[etree._Element]) -> list[tuple[str, etree._Eleme
     return [(f"object {index}", element) for index, element in enumerate(elements, start=1)]
 
 
-def stated_size(root: etree._Element, width_tag: str, height_tag: str) -> tuple[int, int] | None:
+def stated_size(width_text: object, height_text: object) -> Size | None:
     """The image size that a label file claims. It is optional, and tools write 0 for unknown."""
     try:
-        width, height = (round(number(text_of(root, tag), tag)) for tag in (width_tag, height_tag))
+        width, height = (round(number(str(text), "a size")) for text in (width_text, height_text))
     except BadField:
         return None
     return (width, height) if width and height else None

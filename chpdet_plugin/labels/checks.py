@@ -1,4 +1,4 @@
-"""Cheap checks on labels that parse but cannot be right. Training and `chpdet check` share them."""
+"""Cheap checks on labels that parse but cannot be right. All that read a folder share them."""
 
 from pathlib import Path
 
@@ -8,36 +8,52 @@ import shapely
 from chpdet_plugin import geometry
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels.base import LabelFile, LabelledObject, name_key
+from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 
 DUPLICATE_IOU = 0.9
+FAULTS_SHOWN = 20
 
 
-def sound_objects(path: Path, labels: LabelFile, size: Size | None, faults: Faults) -> list[LabelledObject]:
-    """The objects to use, less exact repeats. What is wrong is added to `faults`."""
+def survey(folder: LabelledFolder) -> tuple[list[LabelledScene], Faults]:
+    """The scenes, each with the objects to use, and every fault."""
+    scenes, faults = folder.read()
+    for scene in scenes:
+        _check(scene.label_file, scene.labels, scene.size)
+        faults.errors += scene.labels.faults
+        faults.warnings += scene.labels.warnings
+    return scenes, Faults(list(dict.fromkeys(faults.errors)), list(dict.fromkeys(faults.warnings)))
+
+
+def listed(faults: list[str], command: str) -> str:
+    more = len(faults) - FAULTS_SHOWN
+    return "\n".join(faults[:FAULTS_SHOWN] + [f"... and {more} more; `{command}` lists all"] * (more > 0))
+
+
+def _check(path: Path, labels: LabelFile, size: Size | None) -> None:
+    """Drops exact repeats from the labels, and adds to their faults and warnings."""
     firsts: dict[object, LabelledObject] = {}
     for found in labels.objects:
         first = firsts.setdefault((name_key(found.name), found.box), found)
         if first is not found:
-            faults.warnings.append(f"{path}: {found.place}: duplicates {first.place}, so it is left out; delete it")
-    objects = list(firsts.values())
+            labels.warnings.append(f"{path}: {found.place}: duplicates {first.place}, so it is left out; delete it")
+    objects = labels.objects = list(firsts.values())
     boxes = np.array([found.box for found in objects]).reshape(-1, 5)
     if size and labels.stated_size not in (None, size):
-        faults.errors.append(
+        labels.faults.append(
             "{}: is for an image of {} x {} px, but the image is {} x {}; label it again, or correct the size "
             "if the boxes fit".format(path, *labels.stated_size or (), *size)
         )
     elif size:
         outside = ~shapely.intersects(shapely.polygons(geometry.corners(boxes)), shapely.box(0, 0, *size))
-        faults.errors += [
+        labels.faults += [
             f"{path}: {objects[row].place}: lies outside the {size[0]} x {size[1]} px image; move or delete it"
             for row in np.flatnonzero(outside)
         ]
-    faults.warnings += [
+    labels.warnings += [
         f"{path}: {objects[later].place}: nearly duplicates {objects[earlier].place}; delete one"
         for earlier, later in _near_duplicates(boxes)
     ]
-    return objects
 
 
 def _near_duplicates(boxes: geometry.Array) -> list[tuple[int, int]]:

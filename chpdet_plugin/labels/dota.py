@@ -7,29 +7,32 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.files import write_text
-from chpdet_plugin.labels import base
-from chpdet_plugin.labels.base import BadField, LabelFile, LabelledObject
+from chpdet_plugin.labels import base, yolo
+from chpdet_plugin.labels.base import BadField, Drawn, LabelFile, LabelledObject
 
-_HEADERS = ("imagesource", "gsd", "acquisition")
+HEADERS = ("imagesource", "gsd", "acquisition")
 
 
 def read(path: Path, first_edge_is_front: bool = False) -> LabelFile:
-    def parse(fields: list[str]) -> LabelledObject:
+    def parse(fields: list[str]) -> Drawn:
+        if yolo.fits(fields):
+            raise BadField("looks like a YOLO line; set the dataset's type to LabelledFolderDataset")
         if len(fields) < 9:
             raise BadField("is not `x1 y1 x2 y2 x3 y3 x4 y4 class [difficult]`; separate fields with spaces")
-        if (
-            len(fields) == 9
-            and "." in fields[8]
-            and all(text.lstrip("-")[:2] in ("0", "1", "0.", "1.") for text in fields[1:])
-        ):
-            raise BadField("looks like a YOLO-OBB line; set the dataset's type to YOLOOBBDataset")
         has_flag = len(fields) > 9 and fields[-1] in ("0", "1", "2")
-        name = " ".join(fields[8 : -1 if has_flag else None])
-        box = base.box_from_corner_fields(fields[:8])
-        return base.labelled_object(name, box, first_edge_is_front, has_flag and fields[-1] != "0")
+        name, corners = " ".join(fields[8 : -1 if has_flag else None]), base.outline(fields[:8])
+        return Drawn(
+            name, corners, has_flag and fields[-1] != "0", base.front_of(corners) if first_edge_is_front else None
+        )
 
-    lines = [line for line in base.read_lines(path) if not line[1][0].lower().startswith(_HEADERS)]
+    lines = [line for line in base.read_lines(path) if not line[1][0].lower().startswith(HEADERS)]
     return base.collect(path, lines, parse)
+
+
+def fits(fields: list[str]) -> bool:
+    """Whether a file's first line is of this format."""
+    is_object = len(fields) >= 9 and all(map(base.is_number, fields[:8])) and not base.is_number(fields[8])
+    return is_object or fields[0].lower().startswith(HEADERS)
 
 
 def write(path: Path, objects: Iterable[LabelledObject]) -> None:

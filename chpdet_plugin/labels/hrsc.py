@@ -5,19 +5,19 @@ from pathlib import Path
 
 from lxml import etree
 
-from chpdet_plugin.labels import base
-from chpdet_plugin.labels.base import LabelFile, LabelledObject, text_of
+from chpdet_plugin.labels import base, pairing
+from chpdet_plugin.labels.base import Drawn, LabelFile, text_of
 
 
 def read(path: Path) -> LabelFile:
     """Objects are named by their `Class_ID`."""
     root = base.read_xml(path, "hrsc_image")
     labels = base.collect(path, base.numbered(root.iter("hrsc_object")), _parse)
-    labels.stated_size = base.stated_size(root, "img_sizewidth", "img_sizeheight")
+    labels.stated_size = base.stated_size(text_of(root, "img_sizewidth"), text_of(root, "img_sizeheight"))
     return labels
 
 
-def _parse(element: etree._Element) -> LabelledObject:
+def _parse(element: etree._Element) -> Drawn:
     def number(tag: str) -> float:
         return base.number(text_of(element, tag), f"<{tag}>")
 
@@ -28,4 +28,18 @@ def _parse(element: etree._Element) -> LabelledObject:
     if bow_known and ((number("header_x") - cx) * math.cos(angle) + (number("header_y") - cy) * math.sin(angle) < 0):
         angle += math.pi
     difficult = base.flag(text_of(element, "difficult"), "<difficult>")
-    return base.labelled_object(text_of(element, "class_id"), [cx, cy, length, beam, angle], bow_known, difficult)
+    return Drawn(text_of(element, "class_id"), [cx, cy, length, beam, angle], difficult, points_ahead=bow_known)
+
+
+def official_files(root: Path, split: str) -> list[Path] | None:
+    """Those that a split may draw on, or None if the folder is not laid out as the set is distributed."""
+    has_list = pairing.split_list(root, split) is not None
+    if has_list or not split:  # the full download holds each image twice, in FullDataSet and in Train or Test
+        choices = [["FullDataSet"], ["Train", "Test", ""]]
+    else:  # the Train folder is train and val together, so it cannot stand in for either
+        choices = [{"trainval": ["Train"], "test": ["Test"]}.get(split.lower(), [])]
+    for names in choices:
+        folders = [pairing.child(root, name, kind) for name in names for kind in ("AllImages", "Annotations")]
+        if any(map(Path.is_dir, folders[::2])):
+            return pairing.entries(*folders)
+    return [] if pairing.child(root, "Train", "AllImages").is_dir() else None

@@ -1,15 +1,21 @@
-"""Finds each image's label file, in the layouts people keep them in."""
+"""Finds each image's labels, and a split's images, in the layouts people keep them in."""
 
+import os
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
+from functools import cache
+from pathlib import Path, PureWindowsPath
 
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
-from chpdet_plugin.labels.base import name_key, read_lines
+from chpdet_plugin.labels.base import LabelSource, name_key, read_lines
 
-IMAGE_FOLDERS = ("images", "allimages", "jpegimages")
-LABEL_FOLDERS = ("labels", "annfiles", "annotations", "labeltxt")
+SPLIT_OF_WORD = dict(train="train", training="train", val="val", valid="val", validation="val", test="test")
+# A folder named so tells images from labels, and nothing else.
+_KIND = re.compile(r"(?<![a-z])(images?|imgs?|allimages|jpegimages|labels?|labeltxt|annfiles|annotations?)(?![a-z])")
+
+Key = tuple[str, ...]  # a file's folders and stem below the root, less letter case and words such as "images"
 
 
 @dataclass
@@ -21,49 +27,112 @@ class Faults:
 
 
 @dataclass
-class Files:
-    """Images and label files, each by an id that ignores letter case."""
+class Pairing:
+    """The files that go by one name. It is sound with one image and one source."""
 
-    images: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
-    labels: dict[str, list[Path]] = field(default_factory=lambda: defaultdict(list))
+    key: Key
+    images: list[Path] = field(default_factory=list)
+    sources: list[LabelSource] = field(default_factory=list)
+    splits: set[str] = field(default_factory=set)  # that words in their paths suggest
+    is_exact: bool = False  # its first source lies where its image does, or in the folder parallel to that
 
-    def add(self, paths: Iterable[Path], label_suffix: str, prefix: str = "") -> "Files":
-        for path in sorted(paths):
-            name, suffix = name_key(path.name), path.suffix.lower()
-            if name.startswith(".") or name == "classes.txt" or name.endswith(".aux.xml"):
-                continue  # macOS, labelling tools and QGIS leave these among the labels
-            if suffix in IMAGE_SUFFIXES:
-                self.images[prefix + name_key(path.stem)].append(path)
-            elif suffix == label_suffix:
-                self.labels[prefix + name_key(path.stem)].append(path)
-        return self
 
-    def ids(self) -> list[str]:
-        return sorted(self.images.keys() | self.labels.keys())
+def key_of(path: Path, root: Path) -> Key:
+    return _key(os.path.relpath(path, root))
 
-    def pairs(self, ids: Sequence[str], listed_in: Path, faults: Faults) -> list[tuple[Path, Path]]:
-        pairs, absent = [], []
-        for key in dict.fromkeys(ids):
-            images, labels = self.images.get(key, []), self.labels.get(key, [])
-            if len(images) == len(labels) == 1:
-                pairs.append((images[0], labels[0]))
-            elif images and labels:
-                faults.errors.append(f"{', '.join(map(str, images + labels))}: share a name; keep one of each")
-            elif labels:
-                faults.warnings.append(f"{labels[0]}: has no image, so it is left out; add the image")
-            elif images:
-                faults.warnings.append(
-                    f"{images[0]}: has no label file, so it is left out; label it, or add a label file "
-                    "without objects if it shows none"
-                )
-            else:
-                absent.append(key)
-        if absent:
-            faults.warnings.append(
-                f"{listed_in}: lists {len(absent)} id(s) without files, such as {', '.join(absent[:3])}; "
-                "results will not be those of the full split"
-            )
-        return pairs
+
+def _key(name: str) -> Key:
+    *folders, last = PureWindowsPath(name).parts or [""]  # which takes either slash
+    stem, suffix = os.path.splitext(last)
+    return *folder_key(folders), name_key(stem if suffix.lower() in IMAGE_SUFFIXES else last)
+
+
+def folder_key(names: Iterable[str]) -> Key:
+    return tuple(filter(None, map(_without_kind, names)))
+
+
+@cache
+def _without_kind(folder: str) -> str:
+    return _KIND.sub("", name_key(folder)).strip("-_ .")
+
+
+def split_words(names: Iterable[str]) -> set[str]:
+    return {SPLIT_OF_WORD[word] for word in re.findall("[a-z]+", " ".join(names).lower()) if word in SPLIT_OF_WORD}
+
+
+def pair(root: Path, images: Iterable[Path], sources: Iterable[LabelSource]) -> list[Pairing]:
+    """By place. Labels kept apart from any image go by their stem alone, but never across splits."""
+    pairings: dict[Key, Pairing] = {}
+    by_stem = defaultdict(list)
+    for image in images:
+        if (key := key_of(image, root)) not in pairings:
+            by_stem[key[-1]].append(pairings.setdefault(key, Pairing(key, splits=split_words(key[:-1]))))
+        pairings[key].images.append(image)
+    keyed = sorted(((key_of(source.image, root), source) for source in sources), key=lambda one: one[0] not in pairings)
+    settled = {key[:-1] for key, _ in keyed if key in pairings}  # folders whose labels do have images beside them
+    for key, source in keyed:
+        is_shared = source.path.stem != source.image.stem
+        splits = split_words([*key[:-1], source.path.stem * is_shared])
+        if key in pairings:
+            owners = [pairings[key]]
+            pairings[key].is_exact = True
+        else:
+            owners = [] if key[:-1] in settled else _likeliest(by_stem[key[-1]], key, splits)
+        for owner in owners or [pairings.setdefault(key, Pairing(key))]:
+            owner.sources.append(source)
+            owner.splits = owner.splits or splits
+        if len(owners) > 1:  # each gets them all, so that the doubt is named
+            for owner in owners:
+                owner.images = [other.images[0] for other in owners]
+    return [pairings[key] for key in sorted(pairings)]
+
+
+def _likeliest(namesakes: Sequence[Pairing], key: Key, splits: set[str]) -> list[Pairing]:
+    possible = [one for one in namesakes if not (splits and one.splits and splits.isdisjoint(one.splits))]
+    merits = [(bool(splits & one.splits), len(set(key) & set(one.key))) for one in possible]
+    return [one for one, merit in zip(possible, merits, strict=True) if merit == max(merits)]
+
+
+def in_split(
+    root: Path, split: str, pairings: list[Pairing], listed_name: Callable[[str], str], faults: Faults
+) -> list[Pairing]:
+    """By a list in ImageSets, else by a folder, else by a list in the root, else by a word such as `val2017`."""
+    listing = split_list(root, split)
+    for name in () if listing else _spellings(split):
+        wanted = folder_key(PureWindowsPath(name).parts)
+        for depth in range(max((len(one.key) for one in pairings), default=0)):
+            if found := [one for one in pairings if one.key[:-1][depth : depth + len(wanted)] == wanted]:
+                return found
+    if listing := listing or split_list(root, split, [()]):
+        return _listed(listing, pairings, listed_name, faults)
+    return [one for one in pairings if SPLIT_OF_WORD.get(split.lower()) in one.splits]
+
+
+def split_list(root: Path, split: str, folders: Sequence[Key] = (("ImageSets",), ("ImageSets", "Main"))) -> Path | None:
+    paths = (child(root, *folder, f"{name}.txt") for name in _spellings(split) for folder in folders)
+    return next(filter(Path.is_file, paths), None)
+
+
+def _spellings(split: str) -> list[str]:
+    return [split, *(word for word, meant in SPLIT_OF_WORD.items() if meant == SPLIT_OF_WORD.get(split.lower()))]
+
+
+def _listed(listing: Path, pairings: list[Pairing], listed_name: Callable[[str], str], faults: Faults) -> list[Pairing]:
+    """A line is an id or a path. Of several files that fit it, the one nearest the root is meant."""
+    by_stem, found, absent = defaultdict(list), {}, []
+    for one in pairings:
+        by_stem[one.key[-1]].append(one)
+    for _, fields in read_lines(listing):
+        key = _key(listed_name(" ".join(fields)))
+        merits = [(len(set(key) & set(one.key)), bool(one.sources), -len(one.key)) for one in by_stem[key[-1]]]
+        found |= {one.key: one for one, merit in zip(by_stem[key[-1]], merits, strict=True) if merit == max(merits)}
+        absent += [] if merits else [key[-1]]
+    if absent:
+        faults.warnings.append(
+            f"{listing}: lists {len(absent)} id(s) without files, such as {', '.join(absent[:3])}; "
+            "results will not be those of the full split"
+        )
+    return list(found.values())
 
 
 def child(folder: Path, *names: str) -> Path:
@@ -77,16 +146,4 @@ def child(folder: Path, *names: str) -> Path:
 
 
 def entries(*folders: Path) -> list[Path]:
-    return [path for folder in folders if folder.is_dir() for path in folder.iterdir()]
-
-
-def usual_entries(folder: Path) -> list[Path]:
-    """Files side by side, or in the usual image and label subfolders."""
-    found = entries(folder)
-    return found + entries(*(path for path in found if path.name.lower() in IMAGE_FOLDERS + LABEL_FOLDERS))
-
-
-def listed_ids(path: Path) -> list[str]:
-    """The ids in a split list, one a line, with or without an image suffix."""
-    names = (Path(" ".join(fields)) for _, fields in read_lines(path))
-    return [name_key(name.stem if name.suffix.lower() in IMAGE_SUFFIXES else name.name) for name in names]
+    return [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())]

@@ -61,7 +61,9 @@ class SceneLabels:
         if self._format == "dota":
             return dota.read(self._path, first_edge_is_front=True)
         if self._format == "yolo":
-            return yolo.read(self._path, self._yolo_classes(), self._size, first_edge_is_front=True)
+            return yolo.read(
+                self._path, yolo.ClassList(dict(enumerate(self._yolo_classes()))), self._size, first_edge_is_front=True
+            )
         return voc.read(self._path)
 
     def _write(self, objects: Sequence[LabelledObject], path: Path) -> None:
@@ -81,8 +83,7 @@ class SceneLabels:
         """The folder's list, which only grows: other scenes' files hold its indices."""
         findings, path = self._record.findings, self._folder.path / YOLO_CLASS_LIST
         with _class_list_lock:
-            listed = yolo.listed_classes(path) if path.exists() else {}
-            known = sorted(listed, key=lambda name: int(str(listed[name])))
+            known = list((yolo.class_list([path] * path.exists()).names or {}).values())
             classes = list(dict.fromkeys([*known, *findings.classes, *(ship.label for ship in findings.ships)]))
             if classes != known:
                 self._folder.write(YOLO_CLASS_LIST, partial(yolo.write_classes, classes=classes))

@@ -14,7 +14,6 @@ from chpdet_plugin.inference.ships import COLUMNS, Ship, draw_ships
 from chpdet_plugin.results.records import FORMAT_VERSION
 
 PICTURE_SUFFIX = ".ships.jpg"
-ID_PATTERN = "ship-[0-9a-f]{12}"
 QGIS_STYLE = Path(__file__).with_name("detections.qml")
 
 Rows = Iterable[tuple[str, Ship]]  # each ship with its image's path

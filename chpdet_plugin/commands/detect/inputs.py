@@ -1,17 +1,15 @@
 """Turns the paths given to `chpdet detect` into scenes, each once."""
 
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from chpdet_plugin.files import walk
 from chpdet_plugin.imagery.band_files import band_scenes, is_safe
-from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
+from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
 from chpdet_plugin.results.label_files import LABEL_SUFFIXES
 from chpdet_plugin.results.records import STATE_FOLDER
-from chpdet_plugin.results.writers import ID_PATTERN
 
-OUR_PICTURE = re.compile(rf"(\.ships|^{ID_PATTERN})(\.kept-\d+)?\.jpg$")  # a review page's tiles are named so too
 OTHER_IMAGERY = (".ecw", ".sid", ".img", ".heic", ".vrt", ".safe.zip")  # listed, so as to fail by name
 
 
@@ -32,17 +30,13 @@ def list_inputs(given: Sequence[str]) -> list[str]:
 
 def _scenes_below(folder: str) -> Iterator[str]:
     unreadable: list[OSError] = []
-    for parent, folders, names in os.walk(folder, onerror=unreadable.append, followlinks=True):
+    for parent, folders, names in walk(folder, unreadable.append):
         here = Path(parent)
-        above = {
-            os.path.realpath(path) for path in (here, *here.parents)[: len(here.parts) - len(Path(folder).parts) + 1]
-        }
-        folders[:] = sorted(name for name in folders if name[0] != "." and os.path.realpath(here / name) not in above)
         if is_safe(here):
             folders.clear()
             yield parent
             continue
-        images = [name for name in sorted(names) if _is_input(here / name)]
+        images = [name for name in names if _is_input(here / name)]
         scenes = band_scenes(here / name for name in images)
         for colours, members in scenes:
             yield parent if len(scenes) == 1 else os.path.join(parent, colours[0].name)

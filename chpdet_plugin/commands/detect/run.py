@@ -27,7 +27,7 @@ from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.mosaic import Tile, group_tiles
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.launch import Launch
-from chpdet_plugin.inference.machine import MAX_WORKERS, usable_cores
+from chpdet_plugin.inference.machine import usable_cores, workers_for
 from chpdet_plugin.inference.search import Progress
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.outputs import Wanted, write_outputs
@@ -36,7 +36,6 @@ from chpdet_plugin.results.tables import write_tables
 from chpdet_plugin.results.verdicts import verdicts_on
 from chpdet_plugin.results.writers import with_ids
 
-SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
 NOT_A_TILE = "touches no other input on the same map grid, so it was searched alone"
 
 
@@ -80,9 +79,7 @@ class DetectionRun:
         check_options(options.gsd, options.score_thr, options.bands, options.min_length)
         self.options, self.launch, images = options, Launch.from_environment(), list_inputs(given)
         cores = options.threads or max(usable_cores() // max(self.launch.local_size, 1), 1)
-        # Small images keep one network from filling the cores, so several are searched at once.
-        scenes = 1 if options.mosaic else len(images) // self.launch.size
-        self.workers = max(min(cores, MAX_WORKERS, scenes // SCENES_PER_WORKER), 1)
+        self.workers = workers_for(1 if options.mosaic else len(images) // self.launch.size, cores)
         detector = Detector(options.model, cores // self.workers, options.device)
         area = Area(options.aoi) if options.aoi else None
         self.searcher = Searcher(detector, options.gsd, options.score_thr, options.bands, area, options.min_length)
