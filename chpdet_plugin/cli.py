@@ -7,9 +7,13 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from chpdet_plugin.errors import NO_SPACE, ChpdetError, ChpdetWarning, describe_os_error, training_stack
+
+if TYPE_CHECKING:
+    from chpdet_plugin.labels.folder import LabelledFolder
+    from chpdet_plugin.labels.pairing import Faults
 
 OK, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
 DEBUG_HELP = "show a traceback with any error"
@@ -43,11 +47,14 @@ def _show_warning(message: Warning | str, category: type[Warning], *args: Any, *
         _say(f"warning: {message}")
 
 
+def _options(kind: Any, args: argparse.Namespace) -> Any:
+    return kind(**{option.name: getattr(args, option.name) for option in fields(kind)})
+
+
 def _detect(args: argparse.Namespace) -> int:
     from chpdet_plugin.commands.detect.run import DetectionRun, Options
 
-    given = {option.name: getattr(args, option.name) for option in fields(Options)}
-    outcome = DetectionRun(args.inputs, args.out, Options(**given)).run()
+    outcome = DetectionRun(args.inputs, args.out, _options(Options, args)).run()
     for failure in outcome.failures:
         _say(f"failed: {failure}")
     resumed = f" ({outcome.resumed} from an earlier run)" if outcome.resumed else ""
@@ -81,6 +88,37 @@ def _review(args: argparse.Namespace) -> int:
     if outcome.page:
         print(f"{'Reload' if args.apply else 'Open'} {outcome.page.resolve().as_uri()}")
     return SOME_FAILED if outcome.failures else OK
+
+
+def _labelled_folder(args: argparse.Namespace, split: str) -> "LabelledFolder":
+    from chpdet_plugin.labels.folder import LabelledFolder
+
+    if not args.folder.is_dir():
+        raise ChpdetError(f"{args.folder}: is not a folder; give the one that holds the images and their labels")
+    return LabelledFolder(args.folder, split, args.format, args.labels, (), args.first_edge_is_front)
+
+
+def _name_faults(faults: "Faults") -> int:
+    from chpdet_plugin.labels.checks import listed
+
+    for kind, messages in (("warning", faults.warnings), ("failed", faults.errors)):
+        if messages:
+            _say(listed([f"{kind}: {message}" for message in messages]))
+    return SOME_FAILED if faults.errors else OK
+
+
+def _score(args: argparse.Namespace) -> int:
+    from chpdet_plugin.commands.score import Options, score
+
+    folder = _labelled_folder(args, args.split or "")
+    if args.split is None and len(splits := folder.splits()) > 1:  # a model's own training images would flatter it
+        folder = _labelled_folder(args, "val" if "val" in splits else "test")
+    out = args.out or Path("work_dirs", "score", args.folder.resolve().name)
+    report, faults = score(folder, out, _options(Options, args))
+    print(f"{report}\nscores.json, curves.png, mistakes.jpg and mistakes.csv are in {out}")
+    if faults.errors:
+        _say("The scores leave out the images that these concern:")
+    return _name_faults(faults)
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -165,6 +203,20 @@ def _whole_number(low: int, high: int) -> Callable[[str], int]:
     return parse
 
 
+def _add_search_options(add: Any) -> None:
+    add("--model", metavar="M", help="an .onnx file, a checkpoint or bundled:hrsc (default: the bundled model)")
+    add("--gsd", type=float, metavar="METRES", help="metres per pixel (default: from the georeferencing)")
+    add("--threads", type=_whole_number(1, 4096), metavar="N", help="default: every core that this process may use")
+    add("--device", metavar="D", help="cpu, or another provider of ONNX Runtime, such as cuda")
+
+
+def _add_label_options(add: Any, default_split: str) -> None:
+    add("--split", metavar="S", help=f'a subfolder or a list of images; "" for all (default: {default_split})')
+    add("--format", metavar="F", help="voc, hrsc, cvat, yolo, dota, ucas_aod, geojson or coco, if there are several")
+    add("--labels", type=Path, metavar="PATH", help="the file or subfolder with the labels, if there are several")
+    add("--first-edge-is-front", action="store_true", help="in DOTA or YOLO text, corners 1 and 2 are the bow")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("chpdet", description="Finds ships in overhead images, and which way each points.")
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
@@ -182,15 +234,12 @@ def _parser() -> argparse.ArgumentParser:
     add = command("detect", _detect, "find ships in images")
     add("inputs", nargs="+", metavar="INPUT", help="image files, Sentinel-2 .SAFE folders, or folders of either")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--model", metavar="M", help="an .onnx file, a checkpoint or bundled:hrsc (default: the bundled model)")
-    add("--gsd", type=float, metavar="METRES", help="metres per pixel (default: from the georeferencing)")
+    _add_search_options(add)
     add("--score-thr", type=float, metavar="S", help="the lowest score to keep (default: the model's own)")
     add("--bands", type=int, nargs="+", metavar="N", help="one band, or red, green and blue, counted from 1")
     add("--aoi", type=Path, metavar="FILE.geojson", help="search only these polygons")
     add("--mosaic", action="store_true", help="search georeferenced tiles that touch as one scene")
     add("--min-length", type=float, metavar="METRES", help="leave out shorter vessels")
-    add("--threads", type=_whole_number(1, 4096), metavar="N", help="default: every core that this process may use")
-    add("--device", metavar="D", help="cpu, or another provider of ONNX Runtime, such as cuda")
     add("--no-draw", action="store_false", dest="draw", help="write no pictures")
     add("--chips", action="store_true", help="also write a picture of each ship, bow up")
     add(
@@ -205,6 +254,15 @@ def _parser() -> argparse.ArgumentParser:
     add = command("review", _review, "check detections in a browser, and apply your verdicts")
     add("dir", type=Path, metavar="DIR", help="the --out of `chpdet detect`")
     add("--apply", type=Path, metavar="FILE", help="a CSV of id,verdict, as the page saves it")
+
+    add = command("score", _score, "score a model on a labelled folder")
+    add("folder", type=Path, metavar="FOLDER", help="images and their labels, in any format that is read")
+    add("--out", type=Path, metavar="DIR", help="default: work_dirs/score/<folder>")
+    add("--classes", nargs="+", default=[], metavar="NAME", help="the names that count as ships (default: all)")
+    add("--ignore-under", type=float, default=0, metavar="PX", help="shorter ships count neither way, labelled or not")
+    add("--score-thr", type=float, metavar="S", help="for precision, recall and mistakes (default: the model's own)")
+    _add_label_options(add, "val, or else test, if there are splits")
+    _add_search_options(add)
 
     add = command("export", _export, "write a trained CHPDet as one ONNX file", configurable=True)
     add("config", metavar="CONFIG")

@@ -14,7 +14,7 @@ from mmengine.logging import print_log
 from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.labels import checks, pairing
-from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.labels.base import LabelledObject, class_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene, NothingLabelled
 from chpdet_plugin.labels.pairing import Faults
 
@@ -68,9 +68,8 @@ class ShipDataset(BaseDataset):
         **kwargs: Any,
     ) -> None:
         names = classes or (metainfo or {}).get("classes") or self.METAINFO.get("classes", ())
-        self.classes, self._skipped = _names(names), set(map(name_key, _names(skipped_classes)))
-        self._labels = {name_key(name): label for label, name in enumerate(self.classes)}
-        self._hyphenated = {key.replace(" ", "-"): label for key, label in self._labels.items()}  # as in DOTA text
+        self.classes, self._skipped = _names(names), set(map(class_key, _names(skipped_classes)))
+        self._labels = {class_key(name): label for label, name in enumerate(self.classes)}
         if len(self._labels) < len(self.classes):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
         self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
@@ -78,7 +77,7 @@ class ShipDataset(BaseDataset):
         self.name, self.network, self.background_only = str(name or self.root.absolute().name), network, background_only
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
         self.hard_negatives = hard_negatives
-        self._class_map = {name_key(str(old)): str(new) for old, new in (class_map or {}).items()}
+        self._class_map = {class_key(str(old)): str(new) for old, new in (class_map or {}).items()}
         self._check_settings()
         self.labels, self.first_edge_is_front = labels, first_edge_is_front
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
@@ -88,7 +87,7 @@ class ShipDataset(BaseDataset):
             value = getattr(self, key)
             if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
                 raise ChpdetError(f"dataset {self.name}: {key} is {value!r}; set a number that is not negative")
-        if unknown := [new for new in self._class_map.values() if name_key(new) not in self._labels]:
+        if unknown := [new for new in self._class_map.values() if class_key(new) not in self._labels]:
             raise ChpdetError(f"dataset {self.name}: class_map gives {unknown[0]!r}; choose from {list(self.classes)}")
 
     @cached_property
@@ -113,9 +112,12 @@ class ShipDataset(BaseDataset):
             sample.set_metainfo(facts)
         return packed
 
+    def name_of(self, found: LabelledObject) -> str:
+        return found.name
+
     def label_of(self, name: str) -> int | None:
         """The class index for a name in a label file, or None if the config lacks it."""
-        return self._labels.get(name_key(name), self._hyphenated.get(name_key(name)))
+        return self._labels.get(class_key(name))
 
     def kind_of(self, name: str) -> object:
         """What an object is counted with when rare ones are oversampled."""
@@ -154,9 +156,9 @@ class ShipDataset(BaseDataset):
         records, faults = self.survey()
         del self.folder  # it may hold a whole COCO file
         if faults.warnings:
-            print_log(checks.listed(faults.warnings, "chpdet check CONFIG"), "current", level=30)
+            print_log(checks.listed(faults.warnings), "current", level=30)
         if faults.errors:
-            listed = checks.listed(faults.errors, "chpdet check CONFIG")
+            listed = checks.listed(faults.errors)
             raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{listed}")
         if self.hard_negatives:
             add_hard_negatives(records, Path(self.hard_negatives))
@@ -167,18 +169,19 @@ class ShipDataset(BaseDataset):
     def _record(self, scene: LabelledScene, faults: Faults) -> dict[str, Any] | None:
         instances = []
         for found in scene.labels.objects:
-            if name_key(found.name) in self._skipped:
+            name = self.name_of(found)
+            if class_key(name) in self._skipped:
                 continue
-            label = self._mapped_label(found.name)
+            label = self._mapped_label(name)
             if label is None:
                 faults.errors.append(
-                    f"{scene.label_file}: {found.place}: class {found.name!r} is not among {list(self.classes)}; "
+                    f"{scene.label_file}: {found.place}: class {name!r} is not among {list(self.classes)}; "
                     "correct the name, or add it to the dataset's `classes`, `class_map` or `skipped_classes`"
                 )
                 continue
             ignored = label == ANY_CLASS or (found.difficult and not self.folder.format.difficult_counts)
             box = [*found.box, float(found.bow_known)]
-            instances.append(dict(bbox=box, bbox_label=label, ignore_flag=ignored, kind=self.kind_of(found.name)))
+            instances.append(dict(bbox=box, bbox_label=label, ignore_flag=ignored, kind=self.kind_of(name)))
         if not (size := scene.size):
             return None
         record = dict(
@@ -187,9 +190,9 @@ class ShipDataset(BaseDataset):
         return record | dict(ori_shape=size[::-1], gsd_m=self.gsd_m, unlabelled_below_px=self.unlabelled_below_px)
 
     def _mapped_label(self, name: str) -> int | None:
-        mapped = self._class_map.get(name_key(name))
-        label = self._labels[name_key(mapped)] if mapped else self.label_of(name)
-        return self._labels[name_key(self._class_map["*"])] if label is None and "*" in self._class_map else label
+        mapped = self._class_map.get(class_key(name))
+        label = self._labels[class_key(mapped)] if mapped else self.label_of(name)
+        return self._labels[class_key(self._class_map["*"])] if label is None and "*" in self._class_map else label
 
     def _weigh(self, counted: list[dict[str, Any]]) -> None:
         """Note how often each object should anchor a training crop."""

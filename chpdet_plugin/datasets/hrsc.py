@@ -6,6 +6,7 @@ from mmrotate.registry import DATASETS
 
 from chpdet_plugin.datasets.base import ANY_CLASS, ShipDataset
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.labels.base import LabelledObject
 
 # The dataset's class tree, by the last two digits of `Class_ID`. Submarines have no types below them.
 _FAMILIES = {2: "carrier", 3: "warcraft", 4: "merchant", 27: "submarine"}
@@ -67,6 +68,9 @@ class HRSC2016Dataset(ShipDataset):
         self.level = level
         kwargs.setdefault("classes", list(dict.fromkeys(_LEVELS[level].values())))
         super().__init__(*args, **kwargs)
+
+    def name_of(self, found: LabelledObject) -> str:
+        return found.code
 
     def label_of(self, name: str) -> int | None:
         if self.level == "L1":

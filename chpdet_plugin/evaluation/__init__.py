@@ -1,1 +1,1 @@
-"""Scoring: the matcher, the metric, its report and its pictures."""
+"""Scoring: the matcher, the metric, its report and its pictures. Only `metric` needs torch."""

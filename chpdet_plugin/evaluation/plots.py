@@ -1,4 +1,4 @@
-"""Charts for `chpdet check` and `chpdet compare`."""
+"""Charts for `chpdet check`, `score` and `compare`."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from chpdet_plugin.evaluation.breakdown import threshold_curves
 from chpdet_plugin.evaluation.matching import BOW_TOLERANCE_DEG
 from chpdet_plugin.evaluation.scores import Scores
 from chpdet_plugin.files import whole_file
@@ -53,6 +54,28 @@ def plot_precision_recall(path: Path, runs: Mapping[str, Scores]) -> None:
                 axes.plot(recall, precision, label=name if iou == 50 else None)
             axes.set(title=f"IoU {iou / 100}", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
         figure.legend(loc="outside right upper")
+
+
+def plot_one_model(path: Path, scores: Scores, score_thr: float, by_length: Mapping[str, Mapping[str, float]]) -> None:
+    with _figure(path, (14, 4.5)) as figure:
+        curves, thresholds, lengths = figure.subplots(1, 3)
+        for iou in (30, 50, 75):
+            precision, recall = scores.precision_recall(None, iou)
+            curves.plot(100 * recall, 100 * precision, label=f"IoU {iou / 100}")
+        curves.set(xlabel="recall, %", ylabel="precision, %", xlim=(0, 100))
+        levels, *shares = threshold_curves(scores)
+        for name, share in zip(("precision", "recall", "F1"), shares, strict=True):
+            thresholds.plot(levels, share, label=name)
+        thresholds.axvline(score_thr, color="grey", linestyle=":", label="the threshold used")
+        thresholds.set(xlabel="score threshold", ylabel="%, at IoU 0.5", xlim=(0, 1))
+        places = np.arange(len(by_length))
+        for shift, name in ((-0.2, "precision"), (0.2, "recall")):
+            lengths.bar(places + shift, [band[name] for band in by_length.values()], 0.4, label=name)
+        lengths.set_xticks(places, [name.replace(" ", "\n", 1) for name in by_length])
+        lengths.set(xlabel="length, px", ylabel=f"%, at a score of {score_thr:g}")
+        for axes in (curves, thresholds, lengths):
+            axes.set_ylim(0, 102)
+            axes.legend(loc="lower left")
 
 
 def plot_heading_errors(path: Path, runs: Mapping[str, Scores]) -> None:

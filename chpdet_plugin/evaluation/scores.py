@@ -5,14 +5,12 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
-from mmdet.evaluation.functional import average_precision
 
 from chpdet_plugin import geometry
 from chpdet_plugin.evaluation.matching import BOW_TOLERANCE_DEG, SceneResult, match
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.inference.detections import Detections
 
-RULES = {"voc07": "11points", "voc12": "area"}
 REPORTED_IOUS = (50, 60, 70, 75, 80)
 SURE_BOW_SCORE = 0.9
 AVERAGED_IOUS = tuple(range(50, 100, 5))
@@ -30,6 +28,14 @@ def simplified(result: SceneResult, merge_classes: bool, zero_angles: bool) -> S
 
     truth, ignored, predicted = map(simplify, (result.truth, result.ignored, result.predicted))
     return SceneResult(truth, ignored, predicted, result.unlabelled_below_px)
+
+
+def average_precision(precision: Array, recall: Array, rule: str) -> float:
+    """Of a curve by rising recall: "voc07" samples it at 11 recalls, and "voc12" takes its area."""
+    best_from = np.append(np.maximum.accumulate(precision[::-1])[::-1], 0)
+    if rule == "voc07":  # MMDetection's recalls, of which 0.3, 0.6 and 0.7 are a rounding error too high
+        return float(best_from[np.searchsorted(recall, np.arange(0, 1.001, 0.1))].mean())
+    return float(best_from[:-1] @ np.diff(recall, prepend=0))
 
 
 class Scores:
@@ -55,8 +61,8 @@ class Scores:
         aps = np.full(len(truths), np.nan)
         for label in np.flatnonzero(truths):
             precision, recall = self.precision_recall(label, iou, weights)
-            aps[label] = 100 * float(average_precision(recall, precision, RULES[rule]))
-        return np.minimum(aps.round(4), 100)  # it sums in float32
+            aps[label] = 100 * average_precision(precision, recall, rule)
+        return aps.round(4)
 
     def mean_ap(self, iou: int, rule: str = "voc07", weights: Array | None = None) -> float:
         aps = self.class_aps(iou, rule, weights)

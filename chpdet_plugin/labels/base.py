@@ -4,6 +4,7 @@ import json
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -37,6 +38,7 @@ class LabelledObject:
     bow_known: bool
     difficult: bool
     place: str = ""  # where in its file, such as "line 3"
+    code: str = ""  # of its kind within its class, in a format that has those
 
     @property
     def is_upright(self) -> bool:
@@ -52,6 +54,7 @@ class Drawn:
     difficult: bool = False
     bow: Sequence[float] | Array | None = None  # a point that lies toward the bow from the middle
     points_ahead: bool = False  # the box's own angle is its heading
+    code: str = ""
 
 
 @dataclass
@@ -110,7 +113,7 @@ def _labelled_object(drawn: Drawn, box: Sequence[float], place: str) -> Labelled
     bow_known = drawn.points_ahead or drawn.bow is not None
     sides = (beam, length) if quarter_turns % 2 else (length, beam)
     angle = (angle + quarter_turns * math.pi / 2) % (math.tau if bow_known else math.pi)
-    return LabelledObject(drawn.name.strip(), (x, y, *sides, angle), bow_known, drawn.difficult, place)
+    return LabelledObject(drawn.name.strip(), (x, y, *sides, angle), bow_known, drawn.difficult, place, drawn.code)
 
 
 def upright_box(left: float, top: float, right: float, bottom: float, turn_deg: float = 0) -> list[float]:
@@ -121,6 +124,20 @@ def upright_box(left: float, top: float, right: float, bottom: float, turn_deg: 
 def name_key(name: str) -> str:
     """A class or file name, less what differs between typists: case, spacing and invisible marks."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())
+
+
+def class_key(name: str) -> str:
+    """DOTA text spells a space in a class name as a hyphen."""
+    return name_key(name).replace(" ", "-")
+
+
+def counted_names(names: Iterable[str]) -> Counter[str]:
+    """Each class under its first spelling."""
+    counts: Counter[str] = Counter()
+    spellings: dict[str, str] = {}
+    for name, count in Counter(names).items():
+        counts[spellings.setdefault(class_key(name), name)] += count
+    return counts
 
 
 def number(text: str, what: str) -> float:

@@ -1,13 +1,16 @@
 """Cheap checks on labels that parse but cannot be right. All that read a folder share them."""
 
+from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 import shapely
 
 from chpdet_plugin import geometry
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels.base import LabelFile, LabelledObject, name_key
+from chpdet_plugin.labels.base import LabelFile, LabelledObject, counted_names, name_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 
@@ -25,9 +28,20 @@ def survey(folder: LabelledFolder) -> tuple[list[LabelledScene], Faults]:
     return scenes, Faults(list(dict.fromkeys(faults.errors)), list(dict.fromkeys(faults.warnings)))
 
 
-def listed(faults: list[str], command: str) -> str:
+def usable(scenes: list[LabelledScene], faults: Faults) -> list[LabelledScene]:
+    """Those without an error, of which there must be one."""
+    if sound := [scene for scene in scenes if not scene.labels.faults]:
+        return sound
+    raise ChpdetError(f"no image has usable labels:\n{listed(faults.errors)}")
+
+
+def class_counts(scenes: Iterable[LabelledScene]) -> Counter[str]:
+    return counted_names(one.name for scene in scenes for one in scene.labels.objects)
+
+
+def listed(faults: list[str]) -> str:
     more = len(faults) - FAULTS_SHOWN
-    return "\n".join(faults[:FAULTS_SHOWN] + [f"... and {more} more; `{command}` lists all"] * (more > 0))
+    return "\n".join(faults[:FAULTS_SHOWN] + [f"... and {more} more; `chpdet check` lists all"] * (more > 0))
 
 
 def _check(path: Path, labels: LabelFile, size: Size | None) -> None:

@@ -17,7 +17,7 @@ from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.inference.machine import map_on_cores
 from chpdet_plugin.labels import pairing, yolo
-from chpdet_plugin.labels.base import LabelFile, LabelSource, name_key
+from chpdet_plugin.labels.base import LabelFile, LabelSource, counted_names, name_key
 from chpdet_plugin.labels.formats import FORMATS, LABEL_SUFFIXES, Context, Format, format_of
 from chpdet_plugin.labels.pairing import Faults, Pairing
 
@@ -92,13 +92,9 @@ class LabelledFolder:
         return {*listed, *(name for one in self._reading.pairings if one.sources for name in one.splits)}
 
     def names(self) -> Counter[str]:
-        """Each class name as first spelled, with its objects, without opening an image. Faults wait for `read`."""
-        counts: Counter[str] = Counter()
-        spellings: dict[str, str] = {}
-        for _, source in self._pairs(Faults()):
-            names = [self.format.only_class or one.name for one in _read_labels(source, ANY_SIZE).objects]
-            counts.update(spellings.setdefault(name_key(name), name) for name in names)
-        return counts
+        """Each class with its number of objects, without opening an image. Faults wait for `read`."""
+        files = (_read_labels(source, ANY_SIZE) for _, source in self._pairs(Faults()))
+        return counted_names(one.name for labels in files for one in labels.objects)
 
     def read(self) -> tuple[list[LabelledScene], Faults]:
         """With what is wrong with the folder. Each scene's labels hold its own faults, to which `checks` adds."""

@@ -31,7 +31,6 @@ class Format:
     is_per_image: bool = True
     has_corners: bool = False  # whose order may or may not give a heading
     difficult_counts: bool = False
-    only_class: str | None = None  # if its names are codes for kinds of this
     official_files: Callable[[Path, str], list[Path] | None] = lambda root, split: None
     listed_name: Callable[[Path, str], str] = lambda root, name: name
 
@@ -64,7 +63,6 @@ FORMATS = {
         _root_is("hrsc_image"),
         _per_image(lambda path, *_: hrsc.read(path)),
         difficult_counts=True,
-        only_class="ship",
         official_files=hrsc.official_files,
     ),
     "cvat": Format("CVAT XML", (".xml",), _root_is("annotations"), lambda path, _: cvat.sources(path), False),

@@ -10,7 +10,7 @@ from chpdet_plugin.labels.base import Drawn, LabelFile, text_of
 
 
 def read(path: Path) -> LabelFile:
-    """Objects are named by their `Class_ID`."""
+    """Each object's code is its `Class_ID`."""
     root = base.read_xml(path, "hrsc_image")
     labels = base.collect(path, base.numbered(root.iter("hrsc_object")), _parse)
     labels.stated_size = base.stated_size(text_of(root, "img_sizewidth"), text_of(root, "img_sizeheight"))
@@ -28,7 +28,9 @@ def _parse(element: etree._Element) -> Drawn:
     if bow_known and ((number("header_x") - cx) * math.cos(angle) + (number("header_y") - cy) * math.sin(angle) < 0):
         angle += math.pi
     difficult = base.flag(text_of(element, "difficult"), "<difficult>")
-    return Drawn(text_of(element, "class_id"), [cx, cy, length, beam, angle], difficult, points_ahead=bow_known)
+    return Drawn(
+        "ship", [cx, cy, length, beam, angle], difficult, points_ahead=bow_known, code=text_of(element, "class_id")
+    )
 
 
 def official_files(root: Path, split: str) -> list[Path] | None:
