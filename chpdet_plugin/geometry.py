@@ -90,6 +90,12 @@ def angle_between_deg(first: Array, second: Array) -> Array:
     return np.abs((np.degrees(first - second) + 180) % 360 - 180)
 
 
+def envelope_sizes(boxes: Array) -> Array:
+    """Width and height, (N, 2), of the upright box round each."""
+    spans = np.abs(forward_vectors(boxes))
+    return boxes[:, 2:3] * spans + boxes[:, 3:4] * spans[:, ::-1]
+
+
 def areas(boxes: Array) -> Array:
     return np.abs(boxes[:, 2] * boxes[:, 3])
 

@@ -1,4 +1,4 @@
-"""Turned cut-outs of a scene, at its full resolution."""
+"""Cut-outs of a scene, at its full resolution."""
 
 from collections.abc import Iterator
 
@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 
 from chpdet_plugin import geometry
-from chpdet_plugin.geometry import Array
+from chpdet_plugin.geometry import Array, Indices
 from chpdet_plugin.imagery.pixels import Pixels
-from chpdet_plugin.imagery.scene import Scene
+from chpdet_plugin.imagery.scene import Scene, Size
 
 FILTER_REACH_PX = 3
 
@@ -21,19 +21,31 @@ def scene_from_chip(frame: Array) -> Array:
 
 
 def cut_chips(scene: Scene, frames: Array) -> Iterator[tuple[int, Image.Image]]:
-    """Each box's row and its pixels, front up. They come from the top down, so that the scene is decoded once."""
-    outlines, size = geometry.corners(frames), np.array(scene.size)
-    lows = (outlines.min(axis=1) - FILTER_REACH_PX).clip(0, size - 1).astype(int)
-    highs = (outlines.max(axis=1) + FILTER_REACH_PX).clip(lows + 1, size).astype(int)
+    """Each box's row and its pixels, front up, in the order of `cut_windows`."""
+    outlines = geometry.corners(frames)
+    windows = np.hstack([outlines.min(axis=1) - FILTER_REACH_PX, outlines.max(axis=1) + FILTER_REACH_PX]).astype(int)
+    for row, part in cut_windows(scene, windows):
+        matrix = geometry.translation(*-windows[row, :2]) @ scene_from_chip(frames[row])
+        shape = round(frames[row, 3]), round(frames[row, 2])
+        yield row, part.transform(shape, Image.Transform.AFFINE, matrix[:2].ravel().tolist(), Image.Resampling.BICUBIC)
+
+
+def cut_windows(scene: Scene, windows: Indices, size: Size | None = None) -> Iterator[tuple[int, Image.Image]]:
+    """Each window's row and its pixels, black beyond the scene. From the top down, so the scene is decoded once.
+
+    With `size`, the windows are of the scene resampled to that.
+    """
+    size = size or scene.size
     strips: Iterator[Pixels] = iter(())
     held, held_top = np.zeros((0, size[0], 3), np.uint8), -1
-    for row in np.argsort(lows[:, 1]).tolist():
-        (left, top), (right, bottom) = lows[row].tolist(), highs[row].tolist()
+    for row in np.argsort(windows[:, 1]).tolist():
+        low = windows[row, :2].clip(0, np.array(size) - 1)
+        (left, top), (right, bottom) = low.tolist(), windows[row, 2:].clip(low + 1, size).tolist()
         if top > held_top + len(held):
-            strips = scene.strips(scene.size, top)
+            strips = scene.strips(size, top)
         held, held_top = held[top - held_top :], top
         while len(held) < bottom - top:
-            held = np.concatenate([held, next(strips)])
-        matrix = geometry.translation(-left, -top) @ scene_from_chip(frames[row])
-        part, shape = Image.fromarray(held[: bottom - top, left:right]), (round(frames[row, 3]), round(frames[row, 2]))
-        yield row, part.transform(shape, Image.Transform.AFFINE, matrix[:2].ravel().tolist(), Image.Resampling.BICUBIC)
+            held = np.concatenate([held, next(strips)]) if len(held) else next(strips)
+        # Band by band, as GDAL holds them: NumPy is slow to interleave.
+        bands = [Image.fromarray(np.ascontiguousarray(held[: bottom - top, left:right, band])) for band in range(3)]
+        yield row, Image.merge("RGB", bands).crop((windows[row] - np.tile(low, 2)).tolist())

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.inference.detections import Detections, with_scout_map
 from chpdet_plugin.inference.model_card import METADATA_KEY, ModelCard
@@ -39,10 +40,14 @@ def load_onnx(path: Path, threads: int, device: str = "cpu") -> tuple[Predict, M
         raise ChpdetError(f"device {device!r} did not start; check its driver and libraries, or choose cpu")
     card = ModelCard.from_json(session.get_modelmeta().custom_metadata_map.get(METADATA_KEY, ""), str(path))
 
-    def predict(pixels: Pixels, min_score: float, network: str | None = None) -> Detections:
+    def predict(
+        pixels: Pixels, min_score: float, network: str | None = None, proposals: Array | None = None
+    ) -> Detections:
         inputs = {"image": np.ascontiguousarray(pixels[None]), "min_score": np.array(min_score, np.float32)}
         if network:
             inputs["network"] = np.array(card.networks.index(network), np.int64)
+        if proposals is not None:
+            inputs["proposals"] = proposals.astype(np.float32)
         outputs = session.run(None, inputs)  # format 1 has only the first three
         return with_scout_map(Detections.of(*outputs[:4]), *outputs[4:])
 
