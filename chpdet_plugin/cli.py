@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from chpdet_plugin.labels.pairing import Faults
 
 OK, SOME_FAILED, WRONG_CALL, INTERRUPTED = 0, 1, 2, 130
+THREADS_HELP = "default: every core that this process may use"
 DEBUG_HELP = "show a traceback with any error"
 
 
@@ -153,10 +154,32 @@ def _configs(args: argparse.Namespace) -> None:
     print(f"{count} config files are in {args.dir}")
 
 
+def _orient(args: argparse.Namespace) -> int:
+    from chpdet_plugin.commands.orient import orient_folder
+
+    counts, faults = orient_folder(_labelled_folder(args, args.split or ""), args.out, args.classes, args.threads)
+    print(
+        f"Turned {counts['turned']} box(es) in {counts['images']} image(s), model-labelled: {counts['with_bow']} have "
+        f"a bow, and {counts['difficult']} are marked difficult. {counts['unchanged']} were rotated already."
+    )
+    if counts["earlier"]:
+        print(f"{counts['earlier']} label file(s) of an earlier run are kept; delete them to have them made again.")
+    print(f"Look at the result with: chpdet check {args.out}")
+    return _name_faults(faults)
+
+
 def _check(args: argparse.Namespace) -> int:
-    with training_stack("chpdet check"):
-        from chpdet_plugin.commands.check import check
-    report = check(args.config, args.out or Path("work_dirs", Path(args.config).stem, "check"), args.cfg_options)
+    out = args.out or Path("work_dirs", args.folder.resolve().stem, "check")
+    if args.folder.suffix == ".py" or args.folder.is_file():
+        if args.split is not None or args.format or args.labels or args.first_edge_is_front:
+            raise ChpdetError("those options are for a folder; change a config's datasets with --cfg-options")
+        with training_stack("chpdet check CONFIG"):
+            from chpdet_plugin.commands.check import check
+        report = check(str(args.folder), out, args.cfg_options)
+    else:
+        from chpdet_plugin.commands.check_folder import check_folder
+
+        report = check_folder(_labelled_folder(args, args.split or ""), out)
     lines = [f"error: {fault}" for fault in report.faults.errors]
     lines += [f"warning: {fault}" for fault in report.faults.warnings]
     lines += [*report.summaries, f"{len(report.faults.errors)} error(s), {len(report.faults.warnings)} warning(s)"]
@@ -206,7 +229,7 @@ def _whole_number(low: int, high: int) -> Callable[[str], int]:
 def _add_search_options(add: Any) -> None:
     add("--model", metavar="M", help="an .onnx file, a checkpoint or bundled:hrsc (default: the bundled model)")
     add("--gsd", type=float, metavar="METRES", help="metres per pixel (default: from the georeferencing)")
-    add("--threads", type=_whole_number(1, 4096), metavar="N", help="default: every core that this process may use")
+    add("--threads", type=_whole_number(1, 4096), metavar="N", help=THREADS_HELP)
     add("--device", metavar="D", help="cpu, or another provider of ONNX Runtime, such as cuda")
 
 
@@ -264,6 +287,13 @@ def _parser() -> argparse.ArgumentParser:
     _add_label_options(add, "val, or else test, if there are splits")
     _add_search_options(add)
 
+    add = command("orient", _orient, "turn a folder's upright boxes into rotated ones with bows")
+    add("folder", type=Path, metavar="FOLDER", help="images and their labels; it is not changed")
+    add("--out", type=Path, required=True, metavar="DIR")
+    add("--classes", nargs="+", default=[], metavar="NAME", help="keep only these (default: all)")
+    add("--threads", type=_whole_number(1, 4096), metavar="N", help=THREADS_HELP)
+    _add_label_options(add, "all")
+
     add = command("export", _export, "write a trained CHPDet as one ONNX file", configurable=True)
     add("config", metavar="CONFIG")
     add("checkpoint", metavar="CHECKPOINT")
@@ -282,9 +312,10 @@ def _parser() -> argparse.ArgumentParser:
     add = command("configs", _configs, "copy out the shipped configs")
     add("dir", type=Path, metavar="DIR")
 
-    add = command("check", _check, "list every fault in a config's datasets, and draw them", configurable=True)
-    add("config", metavar="CONFIG")
-    add("--out", type=Path, metavar="DIR", help="for the pictures (default: work_dirs/<config>/check)")
+    add = command("check", _check, "list every fault in labels, and draw them", configurable=True)
+    add("folder", type=Path, metavar="FOLDER|CONFIG", help="a labelled folder, or a config for its datasets")
+    _add_label_options(add, "all")
+    add("--out", type=Path, metavar="DIR", help="for the pictures (default: work_dirs/<name>/check)")
 
     add = command("compare", _compare, "score and time trained models side by side", configurable=True)
     add("runs", nargs="+", metavar="RUN", help="a work folder, or a config followed by its checkpoint")

@@ -1,9 +1,8 @@
-"""`chpdet check`: reads a config's datasets whole, lists every fault and draws what training would see."""
+"""`chpdet check CONFIG`: reads a config's datasets whole, lists every fault and draws what training would see."""
 
 import copy
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,14 @@ from mmengine.config import Config
 from mmrotate.registry import DATASETS
 from PIL import Image
 
-from chpdet_plugin import drawing, geometry
+from chpdet_plugin import drawing
+from chpdet_plugin.commands.check_folder import Report, draw_statistics, find_leaks
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.evaluation import plots
 from chpdet_plugin.evaluation.metric import as_detections
-from chpdet_plugin.files import file_digest
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.pairing import Faults
 
@@ -28,12 +26,6 @@ SAMPLE_CROPS = 12
 MIN_LENGTH_PX = 20  # of the median object: five map cells
 
 Records = list[dict[str, Any]]
-
-
-@dataclass
-class Report:
-    faults: Faults = field(default_factory=Faults)
-    summaries: list[str] = field(default_factory=list)
 
 
 def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
@@ -57,7 +49,7 @@ def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
             training += [(dataset, record) for record in found]
             if _objects(found):
                 _judge_training_objects(_objects(found), dataset, settings, report)
-    _find_leaks(records, report.faults)
+    find_leaks({role: [Path(one["img_path"]) for one in scenes] for role, scenes in records.items()}, report.faults)
     classes = max((dataset.classes for _, dataset in datasets), key=len)
     present = {found["bbox_label"] for found in _objects(records.get("train", []))}
     if present and (absent := [name for label, name in enumerate(classes) if label not in present]):
@@ -111,30 +103,11 @@ def _judge_training_objects(objects: Records, dataset: ShipDataset, settings: Sc
         )
 
 
-def _find_leaks(records: dict[str, Records], faults: Faults) -> None:
-    """Images in two splits, under any name. Only files of equal size are read."""
-    by_size = defaultdict(list)
-    by_content: dict[str, dict[str, Path]] = defaultdict(dict)
-    for role, scenes in records.items():
-        for path in (Path(scene["img_path"]) for scene in scenes):
-            by_size[path.stat().st_size].append((role, path))
-    for candidates in by_size.values():
-        for role, path in candidates if len({role for role, _ in candidates}) > 1 else ():
-            by_content[file_digest(path)][role] = path
-    for copies in by_content.values():
-        if len(copies) > 1:
-            places = " and ".join(f"{path} ({role})" for role, path in copies.items())
-            found = faults.errors if "train" in copies else faults.warnings
-            found.append(f"{places}: the same image is in two splits, which flatters the score; keep it in one")
-
-
 def _draw_statistics(records: dict[str, Records], classes: Sequence[str], out: Path) -> None:
     labels = {role: [found["bbox_label"] for found in _objects(scenes)] for role, scenes in records.items()}
     counts = {role: np.bincount(found, minlength=len(classes)).astype(float) for role, found in labels.items()}
-    plots.plot_class_counts(out / "classes.png", classes, counts)
     boxes = np.array([found["bbox"] for scenes in records.values() for found in _objects(scenes)])
-    known = boxes[:, 5] > 0
-    plots.plot_heading_rose(out / "headings.png", geometry.compass_deg(boxes[known, 4]), int((~known).sum()))
+    draw_statistics(out, classes, counts, boxes)
 
 
 def _sample_crops(scenes: list[tuple[ShipDataset, dict[str, Any]]]) -> list[Image.Image]:

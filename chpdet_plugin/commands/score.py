@@ -97,8 +97,7 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
 
 def _labeller(names: Counter[str], model_classes: Sequence[str], chosen: Sequence[str]) -> Callable[[str], int | None]:
     """From a name in the labels to the model's class, or None for background."""
-    if absent := [name for name in chosen if class_key(name) not in map(class_key, names)]:
-        raise ChpdetError(f"--classes: no label is named {absent[0]!r}; choose from {list(names)}")
+    checks.require_names(chosen, names)
     if chosen or len(model_classes) == 1:
         return lambda name: 0 if not chosen or class_key(name) in map(class_key, chosen) else None
     labels = {class_key(name): label for label, name in enumerate(model_classes)}

@@ -10,7 +10,7 @@ import shapely
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels.base import LabelFile, LabelledObject, counted_names, name_key
+from chpdet_plugin.labels.base import LabelFile, LabelledObject, class_key, counted_names, name_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 
@@ -37,6 +37,11 @@ def usable(scenes: list[LabelledScene], faults: Faults) -> list[LabelledScene]:
 
 def class_counts(scenes: Iterable[LabelledScene]) -> Counter[str]:
     return counted_names(one.name for scene in scenes for one in scene.labels.objects)
+
+
+def require_names(chosen: Iterable[str], names: Iterable[str]) -> None:
+    if absent := [name for name in chosen if class_key(name) not in map(class_key, names)]:
+        raise ChpdetError(f"no label is named {absent[0]!r}; choose from {list(names)}")
 
 
 def listed(faults: list[str]) -> str:

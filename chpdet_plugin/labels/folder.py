@@ -91,6 +91,22 @@ class LabelledFolder:
         listed = (name for name in set(pairing.SPLIT_OF_WORD.values()) if pairing.split_list(self.root, name))
         return {*listed, *(name for one in self._reading.pairings if one.sources for name in one.splits)}
 
+    def split_lists(self) -> list[Path]:
+        """The files that may list a split's images."""
+        texts = [path for path in self._files if path.suffix.lower() == ".txt"]
+        in_sets = [path for path in texts if "imagesets" in pairing.key_of(path, self.root)[:1]]
+        return in_sets + [
+            path
+            for path in texts
+            if path.parent == self.root and pairing.split_words([path.stem]) and not self._label_files.get(path)
+        ]
+
+    def place_of(self, scene: LabelledScene) -> Path:
+        """Its image's path below the root, under its split's name if only its label file tells that."""
+        place = Path(os.path.relpath(scene.image, self.root))
+        told = set() if self.format.is_per_image else pairing.split_words([scene.label_file.stem])
+        return Path(*told, place) if len(told) == 1 and not pairing.split_words(place.parent.parts) else place
+
     def names(self) -> Counter[str]:
         """Each class with its number of objects, without opening an image. Faults wait for `read`."""
         files = (_read_labels(source, ANY_SIZE) for _, source in self._pairs(Faults()))
