@@ -90,6 +90,10 @@ def angle_between_deg(first: Array, second: Array) -> Array:
     return np.abs((np.degrees(first - second) + 180) % 360 - 180)
 
 
+def is_upright(boxes: Array) -> NDArray[np.bool_]:
+    return np.abs(np.sin(2 * boxes[:, 4])) < 1e-4
+
+
 def envelope_sizes(boxes: Array) -> Array:
     """Width and height, (N, 2), of the upright box round each."""
     spans = np.abs(forward_vectors(boxes))

@@ -12,6 +12,7 @@ from chpdet_plugin.evaluation import plots
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import checks, pairing
+from chpdet_plugin.labels.base import boxes_of
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 from chpdet_plugin.labels.upright import upright_fault
@@ -33,14 +34,16 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
     report.summaries += [
         f"{len(scenes)} image(s) with {len(objects)} object(s), labelled in {folder.format.title}.",
         f"Classes: {', '.join(f'{name} ({count})' for name, count in counts.items()) or 'none'}.",
-        f"{sum(one.bow_known for one in objects)} have a known bow, {sum(one.is_upright for one in objects)} are "
+        f"{sum(one.bow_known for one in objects)} have a known bow, {geometry.is_upright(boxes_of(objects)).sum()} are "
         f"upright, and {sum(one.difficult for one in objects)} are flagged difficult.",
     ]
     if folder.format.has_corners and not any(one.bow_known for one in objects):
         report.summaries.append("If each label's first edge is its front, say so with --first-edge-is-front.")
     if objects and all(one.difficult for one in objects) and not folder.format.difficult_counts:
         faults.errors.append(f"{folder.root}: every object is flagged difficult, and so is ignored; set the flag to 0")
-    faults.errors += filter(None, [upright_fault(folder.root, scenes)])
+    faults.errors += filter(
+        None, [upright_fault(folder.root, {one.image: boxes_of(one.labels.objects) for one in scenes if one.size})]
+    )
     by_split = defaultdict(list)
     for scene in scenes:
         for split in pairing.split_words(folder.place_of(scene).parent.parts):
@@ -52,7 +55,7 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
             out,
             list(counts),
             {"objects": np.array(list(counts.values()), float)},
-            np.vstack(list(map(_boxes, drawable))),
+            boxes_of(objects),
         )
         report.summaries.append(f"Pictures are in {out}. Look at labels.jpg.")
     return report
@@ -81,15 +84,12 @@ def draw_statistics(out: Path, classes: Sequence[str], counts: Mapping[str, Arra
     plots.plot_heading_rose(out / "headings.png", geometry.compass_deg(boxes[known, 4]), int((~known).sum()))
 
 
-def _boxes(scene: LabelledScene) -> Array:
-    return np.array([(*one.box, one.bow_known) for one in scene.labels.objects])
-
-
 def _sample(scenes: Sequence[LabelledScene]) -> list[CloseUp]:
     """From as many images as there is room for."""
     random, close_ups = np.random.default_rng(0), []
     chosen = [scenes[index] for index in sorted(random.permutation(len(scenes))[:LABELS_DRAWN])]
-    for scene, boxes in zip(chosen, map(_boxes, chosen), strict=True):
+    for scene in chosen:
+        boxes = boxes_of(scene.labels.objects)
         for row in random.permutation(len(boxes))[: LABELS_DRAWN // len(chosen)]:
             one, outlines = scene.labels.objects[row], {drawing.GREEN: boxes, drawing.YELLOW: boxes[row, None]}
             caption = " ".join(f"{one.name}, {one.box[2]:.0f} px{', difficult' * one.difficult}".split())

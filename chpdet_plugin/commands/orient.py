@@ -20,7 +20,7 @@ from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.orienting import orient
 from chpdet_plugin.inference.search import Predict
 from chpdet_plugin.labels import checks, pairing, voc
-from chpdet_plugin.labels.base import LabelledObject, class_key
+from chpdet_plugin.labels.base import LabelledObject, boxes_of, class_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 
@@ -68,7 +68,7 @@ def _write_scene(
     if image.with_suffix(".xml").exists():  # it may have been corrected since
         return Counter(earlier=1)
     objects = [one for one in scene.labels.objects if not classes or class_key(one.name) in classes]
-    rows = [row for row, one in enumerate(objects) if one.is_upright]
+    rows = np.flatnonzero(geometry.is_upright(boxes_of(objects)))
     try:
         turned = _turned(scene.image, [objects[row] for row in rows], predict)
     except ChpdetError as error:
@@ -90,12 +90,11 @@ def _write_scene(
 def _turned(image: Path, upright: list[LabelledObject], predict: Predict) -> list[LabelledObject]:
     if not upright:
         return []
-    given = np.array([one.box for one in upright])
+    given = boxes_of(upright)
     with RasterScene(image) as scene:
         boxes, is_doubtful = orient(scene, np.hstack([given[:, :2], geometry.envelope_sizes(given)]), predict)
     # A bow that the labels give, as by a keypoint, is trusted over the model's.
-    has_bow = np.array([one.bow_known for one in upright])
-    boxes[:, 4] += np.pi * (has_bow & (np.cos(boxes[:, 4] - given[:, 4]) < 0))
+    boxes[:, 4] += np.pi * given[:, 5] * (np.cos(boxes[:, 4] - given[:, 4]) < 0)
     return [
         replace(one, box=tuple(box[:5]), bow_known=one.bow_known or bool(box[5]), difficult=one.difficult or doubt)
         for one, box, doubt in zip(upright, boxes.tolist(), is_doubtful.tolist(), strict=True)

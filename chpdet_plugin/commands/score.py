@@ -23,10 +23,11 @@ from chpdet_plugin.files import file_digest, write_csv, write_text
 from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.machine import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.inference.ships import boxes_of
-from chpdet_plugin.labels import checks
+from chpdet_plugin.labels import base, checks
 from chpdet_plugin.labels.base import class_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.upright import upright_fault
 from chpdet_plugin.sheets import CloseUp, draw_sheet
 
 FORMAT_VERSION = 1
@@ -77,6 +78,8 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
     searched = zip(scenes, map_on_cores(search, scenes, "images", workers), strict=True)
     if not (results := {scene.image: result for scene, result in searched if result}):
         raise ChpdetError(f"no image could be searched:\n{checks.listed(faults.errors)}")
+    if fault := upright_fault(folder.root, {image: result.truth.boxes for image, result in results.items()}):
+        faults.warnings.insert(0, f"{fault}, and score that: against upright boxes, right outlines count as wrong")
     described = dict(
         format_version=FORMAT_VERSION,
         folder=str(folder.root),
@@ -90,6 +93,7 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
         background_names={name: count for name, count in names.items() if label_of(name) is None},
         ignored_labels=sum(len(result.ignored) for result in results.values()),
         errors=faults.errors,
+        warnings=faults.warnings,
         score_thr=score_thr,
     )
     return _write_results(out, results, classes, described), faults
@@ -117,9 +121,7 @@ def _labels(
 ) -> tuple[Detections, Detections]:
     """Those to find, and those that count neither way."""
     ships = [one for one in scene.labels.objects if label_of(one.name) is not None]
-    labels = Detections.of(
-        [(*one.box, one.bow_known) for one in ships], np.ones(len(ships)), [label_of(one.name) or 0 for one in ships]
-    )
+    labels = Detections.of(base.boxes_of(ships), np.ones(len(ships)), [label_of(one.name) or 0 for one in ships])
     is_ignored = np.array([one.difficult and not difficult_counts for one in ships], bool)
     is_ignored |= labels.boxes[:, 2] < ignore_under_px
     return labels[~is_ignored], labels[is_ignored]

@@ -13,10 +13,12 @@ from mmengine.logging import print_log
 
 from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import checks, pairing
 from chpdet_plugin.labels.base import LabelledObject, class_key
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene, NothingLabelled
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.upright import upright_fault
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for
 MAX_CROP_WEIGHT = 4  # else a class with one example would be learned by heart
@@ -29,7 +31,7 @@ class ShipDataset(BaseDataset):
         data_root: The dataset's folder.
         split: A subfolder or an `ImageSets/<split>.txt` list; "" for everything in `data_root`.
         classes: Class names, matched without regard to case or spacing. A bare string is one class.
-        skipped_classes: Names in the label files to treat as background.
+        skipped_classes: Names in the label files to treat as background; "*" for all that have no class.
         rare_class_power: A class k times rarer than the commonest is cropped k ** power times as often, up to 4.
         class_map: From a name in the label files to one of `classes`. "*" stands for every other name.
         gsd_m: Metres per pixel of the images, if not `scene.gsd_m`.
@@ -40,6 +42,7 @@ class ShipDataset(BaseDataset):
         network: The one that learns from these crops, in a model with several.
         labels: The file or subfolder that holds the labels, if `data_root` has several sets.
         first_edge_is_front: In DOTA and YOLO text, corners 1 and 2 of each label are its front.
+        allow_upright: Train even if most boxes are upright while their objects are not.
         name: In reports; by default, the folder's.
     """
 
@@ -65,21 +68,23 @@ class ShipDataset(BaseDataset):
         name: str | None = None,
         labels: str | None = None,
         first_edge_is_front: bool = False,
+        allow_upright: bool = False,
         **kwargs: Any,
     ) -> None:
-        names = classes or (metainfo or {}).get("classes") or self.METAINFO.get("classes", ())
-        self.classes, self._skipped = _names(names), set(map(class_key, _names(skipped_classes)))
+        self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
+        self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
+        self.labels, self.first_edge_is_front, self.allow_upright = labels, first_edge_is_front, allow_upright
+        self._skipped = set(map(class_key, _names(skipped_classes)))
+        self._class_map = {class_key(str(old)): str(new) for old, new in (class_map or {}).items()}
+        self.stated_classes = _names(classes or (metainfo or {}).get("classes") or ())
+        self.classes = self.stated_classes or self.default_classes()
         self._labels = {class_key(name): label for label, name in enumerate(self.classes)}
         if len(self._labels) < len(self.classes):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
-        self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
-        self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
         self.name, self.network, self.background_only = str(name or self.root.absolute().name), network, background_only
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
         self.hard_negatives = hard_negatives
-        self._class_map = {class_key(str(old)): str(new) for old, new in (class_map or {}).items()}
         self._check_settings()
-        self.labels, self.first_edge_is_front = labels, first_edge_is_front
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
 
     def _check_settings(self) -> None:
@@ -92,7 +97,16 @@ class ShipDataset(BaseDataset):
 
     @cached_property
     def folder(self) -> LabelledFolder:
-        return LabelledFolder(self.root, self.split, self.FORMAT, self.labels, self.classes, self.first_edge_is_front)
+        return self.open_folder(self.split)
+
+    def open_folder(self, split: str) -> LabelledFolder:
+        return LabelledFolder(self.root, split, self.FORMAT, self.labels, self.stated_classes, self.first_edge_is_front)
+
+    def default_classes(self) -> tuple[str, ...]:
+        return tuple(self.METAINFO.get("classes", ()))
+
+    def gsd_of(self, image: Path) -> float | None:
+        return self.gsd_m
 
     def __getstate__(self) -> dict[str, Any]:
         """A data loader's workers need the records, not the parsed files."""
@@ -107,8 +121,9 @@ class ShipDataset(BaseDataset):
         packed = self.pipeline(record)
         if packed and "data_samples" in packed:
             sample = packed["data_samples"]
+            network = record.get("network") or self.network  # a crop may choose one
             below_px = (record["unlabelled_below_px"] or 0) * max(sample.get("scale_factor", [1]))
-            facts = dict(dataset_name=self.name, gsd_m=self.gsd_m, network=self.network, unlabelled_below_px=below_px)
+            facts = dict(dataset_name=self.name, gsd_m=self.gsd_m, network=network, unlabelled_below_px=below_px)
             sample.set_metainfo(facts)
         return packed
 
@@ -149,6 +164,8 @@ class ShipDataset(BaseDataset):
                 f"{self.root}: split {self.split!r} has no labelled object; training and scoring need labels. "
                 "If it is meant to show only what is no ship, set background_only=True"
             )
+        if not (self.test_mode or self.allow_upright) and (fault := upright_fault(self.root, _ships_by_image(records))):
+            faults.errors.append(f"{fault}, or set the dataset's allow_upright=True")
         self._weigh(counted)
         return records, faults
 
@@ -170,9 +187,9 @@ class ShipDataset(BaseDataset):
         instances = []
         for found in scene.labels.objects:
             name = self.name_of(found)
-            if class_key(name) in self._skipped:
-                continue
             label = self._mapped_label(name)
+            if class_key(name) in self._skipped or (label is None and "*" in self._skipped):
+                continue
             if label is None:
                 faults.errors.append(
                     f"{scene.label_file}: {found.place}: class {name!r} is not among {list(self.classes)}; "
@@ -187,7 +204,9 @@ class ShipDataset(BaseDataset):
         record = dict(
             img_path=str(scene.image), img_id=scene.image.stem, width=size[0], height=size[1], instances=instances
         )
-        return record | dict(ori_shape=size[::-1], gsd_m=self.gsd_m, unlabelled_below_px=self.unlabelled_below_px)
+        return record | dict(
+            ori_shape=size[::-1], gsd_m=self.gsd_of(scene.image), unlabelled_below_px=self.unlabelled_below_px
+        )
 
     def _mapped_label(self, name: str) -> int | None:
         mapped = self._class_map.get(class_key(name))
@@ -216,6 +235,10 @@ class ShipDataset(BaseDataset):
             remedy = f"That folder holds {', '.join(held[:8])}; set the dataset's `data_root` and `split` to match."
         source = f"It is published {self.SOURCE}.\n" if self.SOURCE else ""
         return f"no dataset at {where}.\nExpected layout: {layout}.\n{source}{remedy}"
+
+
+def _ships_by_image(records: list[dict[str, Any]]) -> dict[Path, Array]:
+    return {Path(one["img_path"]): np.array([ship["bbox"] for ship in one["instances"]]) for one in records}
 
 
 def _names(names: str | Sequence[str]) -> tuple[str, ...]:

@@ -1,9 +1,48 @@
 """Datasets with a user's own classes."""
 
+from pathlib import Path
+from typing import Any
+
 from mmrotate.registry import DATASETS
 
 from chpdet_plugin.datasets.base import ShipDataset
-from chpdet_plugin.labels.base import name_key
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.imagery.raster import RasterScene
+from chpdet_plugin.inference.plan import pixel_size_m
+from chpdet_plugin.labels.base import class_key, counted_names, name_key
+from chpdet_plugin.labels.folder import NothingLabelled
+
+
+@DATASETS.register_module()
+class LabelledFolderDataset(ShipDataset):
+    """A folder in any format that is read. Without `classes`, they are those of all its splits.
+
+    Args:
+        label_format: A name in `labels.formats`, if the folder holds labels in several.
+    """
+
+    def __init__(self, *args: Any, label_format: str | None = None, **kwargs: Any) -> None:
+        self.FORMAT = label_format
+        super().__init__(*args, **kwargs)
+
+    def default_classes(self) -> tuple[str, ...]:
+        try:
+            names = self.open_folder("").names()
+        except NothingLabelled as error:
+            raise ChpdetError(self._nothing_found(error)) from None
+        kept = (name for name in names if class_key(name) not in self._skipped)
+        other = self._class_map.get("*")
+        mapped = (
+            self._class_map.get(class_key(name)) or other or name
+            for name in kept
+            if "*" not in self._skipped or class_key(name) in self._class_map
+        )
+        return tuple(sorted(counted_names(mapped), key=class_key)) or ("ship",)
+
+    def gsd_of(self, image: Path) -> float | None:
+        with RasterScene(image, georeferenced=True) as scene:
+            pixel_m = None if self.gsd_m else pixel_size_m(scene)
+        return min(pixel_m) if pixel_m else self.gsd_m
 
 
 @DATASETS.register_module()

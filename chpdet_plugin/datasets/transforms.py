@@ -36,6 +36,8 @@ class SceneCrop(BaseTransform):
         near_ship: Share of crops placed round a ship. The rest fall anywhere.
         near_mistake: Share placed round one of the scene's `hard_negatives` first; twice that if it has no ship.
         fill: Share of crops in which the room that a small scene leaves is filled with others of its dataset.
+        gsd_range_m: For a model with levels, the same as `scene.gsd_range_m`: a scene outside is brought into it.
+        network: The one that learns from this crop, in a model with several.
     """
 
     def __init__(
@@ -49,21 +51,24 @@ class SceneCrop(BaseTransform):
         gsd_m: float | None = None,
         fill: float = 0.0,
         near_mistake: float = 0.3,
+        gsd_range_m: tuple[float, float] | None = None,
+        network: str | None = None,
     ) -> None:
-        self.near_mistake = near_mistake
+        self.near_mistake, self.gsd_range_m, self.network = near_mistake, gsd_range_m, network
         self.size_px, self.scale, self.zoom, self.gsd_m, self.fill = size_px, scale, zoom, gsd_m, fill
         self.max_turn_deg, self.mirror, self.near_ship = max_turn_deg, mirror, near_ship
         self.scenes = SceneCache()
 
     def scale_for(self, gsd_m: float | None) -> float:
         """Crop pixels per pixel of a dataset with this resolution, before the zoom."""
-        return self.scale * (gsd_m / self.gsd_m if gsd_m and self.gsd_m else 1)
+        wanted_m = float(np.clip(gsd_m, *self.gsd_range_m)) if gsd_m and self.gsd_range_m else self.gsd_m
+        return self.scale * (gsd_m / wanted_m if gsd_m and wanted_m else 1)
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         anchor, lands_at = self._anchor(results)
         zoom = np.exp(np.random.uniform(*np.log(self.zoom)))
         results["img"], crop_from_scene = self._cut(results, anchor, lands_at, zoom)
-        results["img_shape"] = (self.size_px, self.size_px)
+        results["img_shape"], results["network"] = (self.size_px, self.size_px), self.network
         results["gt_bboxes"].project_(crop_from_scene)
         if results.get("unlabelled_below_px"):
             results["unlabelled_below_px"] *= self.scale_for(results.get("gsd_m")) * zoom

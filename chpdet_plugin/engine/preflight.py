@@ -7,6 +7,8 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmengine.registry import DefaultScope
+from mmrotate.registry import DATASETS
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
@@ -37,6 +39,30 @@ def values_named(key: str, tree: Any) -> Iterator[Any]:
     if isinstance(tree, list | tuple):
         for branch in tree:
             yield from values_named(key, branch)
+
+
+def fill_num_classes(model_cfg: Any, count: int) -> None:
+    """Wherever it is None."""
+    if isinstance(model_cfg, dict) and model_cfg.get("num_classes", count) is None:
+        model_cfg["num_classes"] = count
+    for branch in (
+        model_cfg.values() if isinstance(model_cfg, dict) else model_cfg if isinstance(model_cfg, list) else ()
+    ):
+        fill_num_classes(branch, count)
+
+
+def take_classes_from_datasets(cfg: Config) -> None:
+    """For a model with `num_classes=None`. A dataset in another folder gets the same classes as the first."""
+    if None not in values_named("num_classes", cfg.model):
+        return
+    loaders = (cfg.get(f"{role}_dataloader") for role in ("train", "val", "test"))
+    leaves = [leaf for loader in loaders if loader for leaf in leaf_datasets(loader["dataset"])]
+    with DefaultScope.overwrite_default_scope("mmrotate"):
+        first = DATASETS.build(dict(leaves[0], lazy_init=True, pipeline=[]))
+    for leaf in leaves:
+        if not (leaf.get("classes") or leaf.get("metainfo")) and leaf["data_root"] != leaves[0]["data_root"]:
+            leaf["classes"] = list(first.classes)
+    fill_num_classes(cfg.model, len(first.classes))
 
 
 def require_runnable(cfg: Config) -> None:
@@ -95,14 +121,16 @@ def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], 
     faults = [
         f"the model has num_classes={count}, but the dataset has {len(classes)}: {list(classes)}; "
         "make them agree, and write `classes` as a list"
-        for count in set(values_named("num_classes", cfg.model)) - {len(classes)}
+        for count in set(values_named("num_classes", cfg.model)) - {len(classes), None}
     ]
     if settings.length_tolerance and settings.class_lengths_m.keys().isdisjoint(classes):
         faults.append("scene.class_lengths_m names none of the classes; add them or set scene.length_tolerance=None")
     if fault := resolution_fault(records, classes, settings, dataset.gsd_m):
         faults.append(fault)
-    if training and dataset.network not in (networks := list(cfg.model.get("networks") or [None])):
-        faults.append(f"dataset {dataset.name} has network={dataset.network!r}; choose from the model's: {networks}")
+    networks = list(cfg.model.get("networks") or [None])
+    for network in {crop.network or dataset.network for crop in scene_crops(dataset)} or {dataset.network}:
+        if training and network not in networks:
+            faults.append(f"dataset {dataset.name} has network={network!r}; choose from the model's: {networks}")
     # With levels, a model learns every scale that its crops show.
     for crop in scene_crops(dataset) if training and not settings.levels else ():
         if abs(crop.scale / settings.scale - 1) > 0.01:
@@ -119,4 +147,11 @@ def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], 
 
 
 def scene_crops(dataset: ShipDataset) -> list[SceneCrop]:
-    return [step for step in dataset.pipeline.transforms if isinstance(step, SceneCrop)]
+    """Also those inside wrappers such as `RandomChoice`."""
+
+    def within(step: Any) -> list[SceneCrop]:
+        inner = step if isinstance(step, list) else getattr(step, "transforms", [])
+        parts = inner if isinstance(inner, list) else [inner]
+        return [step] if isinstance(step, SceneCrop) else [crop for part in parts for crop in within(part)]
+
+    return within(dataset.pipeline)

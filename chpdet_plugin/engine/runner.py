@@ -61,6 +61,7 @@ class CHPDetRunner(Runner):
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
         _show_mistakes_plainly()
         preflight.require_runnable(cfg)
+        preflight.take_classes_from_datasets(cfg)
         runner = super().from_cfg(cfg)
         runner.register_hook(PlainCheckpointHook())
         return runner

@@ -20,7 +20,7 @@ from chpdet_plugin.engine.checkpoint import (
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.loops import max_per_tile, tile_model
-from chpdet_plugin.engine.preflight import require_known_networks, values_named
+from chpdet_plugin.engine.preflight import fill_num_classes, require_known_networks, values_named
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.launch import Launch
 from chpdet_plugin.inference.model_card import ModelCard
@@ -39,8 +39,11 @@ TRUSTED_TYPES = frozenset(
 def build_trained(model_cfg: Any, scene: Any, path: str | Path) -> tuple[nn.Module, ModelCard]:
     if model_cfg.get("type") not in OUR_DETECTORS:
         raise ChpdetError(f"{path}: is for a {model_cfg.get('type')}; only a CHPDet can be used here. Use `mim test`")
+    model_cfg = ConfigDict(model_cfg)
+    if None in values_named("num_classes", model_cfg):
+        fill_num_classes(model_cfg, len(trained_classes(read_checkpoint(path))) or 1)
     with blamed_on(path):
-        model = MODELS.build(ConfigDict(model_cfg))
+        model = MODELS.build(model_cfg)
     checkpoint = read_for_model(path, model)
     classes = trained_classes(checkpoint)
     if not classes:

@@ -17,8 +17,9 @@ from chpdet_plugin.inference.search import Predict
 CELLS_ACROSS = 8  # chips are searched side by side, as a sheet of this many squared
 MIN_SCORE = 0.3
 MAX_ENLARGEMENT = 1.3  # of the smallest ship, when the scene is read at less than its size
-USUAL_BEAM_SHARE = 0.22  # of the length, for a first guess
-SURE_MERIT, DOUBTFUL_MERIT = 0.4, 0.12
+USUAL_BEAM_SHARE, MAX_BEAM_SHARE = 0.22, 0.5  # of the length, for a first guess
+GUESS_WEIGHT = 0.6  # only the second stage has rated it
+SURE_MERIT, DOUBTFUL_MERIT = 0.4, 0.2
 RIVAL_DEG, RIVAL_SHARE = 20, 0.75  # the axis is in doubt if one this far off has this share of its merit
 LEVEL_ASPECT = 3  # no slanting ship has an envelope this slender
 SURE_BOW_SCORE = 0.9
@@ -112,6 +113,7 @@ def _search_sheet(
         owners = np.arange(len(chips)).repeat(guesses.shape[1])
         proposals = guesses.reshape(-1, 5) + np.pad(origins[owners], ((0, 0), (0, 3)))
         found = predict(np.asarray(sheet), 1, view.network, proposals)[-len(owners) :]
+        found.scores[:] *= GUESS_WEIGHT
     found.boxes[:, :2] -= origins[owners]
     return found, owners
 
@@ -123,6 +125,7 @@ def _guesses(envelopes: Array) -> Array:
     usual = np.column_stack([centres, diagonal, USUAL_BEAM_SHARE * diagonal, slope])
     slanting = fitted_into(usual, envelopes[:, 2:])
     level = geometry.along_longer_side(np.pad(envelopes, ((0, 0), (0, 1))))
+    level[:, 3] = np.minimum(level[:, 3], MAX_BEAM_SHARE * level[:, 2])  # the second stage has never rated a square
     return np.stack([slanting, slanting * (1, 1, 1, 1, -1), level], axis=1)
 
 

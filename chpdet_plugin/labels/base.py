@@ -40,10 +40,6 @@ class LabelledObject:
     place: str = ""  # where in its file, such as "line 3"
     code: str = ""  # of its kind within its class, in a format that has those
 
-    @property
-    def is_upright(self) -> bool:
-        return abs(math.sin(2 * self.box[4])) < 1e-4
-
 
 @dataclass(frozen=True)
 class Drawn:
@@ -73,6 +69,11 @@ class LabelSource:
     path: Path
     image: Path  # as the labels name it; it need not be there, nor have this suffix
     read: Callable[[Size], LabelFile]  # takes the image's size
+
+
+def boxes_of(objects: Iterable[LabelledObject]) -> Array:
+    """(N, 6): each box, then 1 if its bow is known."""
+    return np.array([(*one.box, one.bow_known) for one in objects], float).reshape(-1, 6)
 
 
 def collect(path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], Drawn]) -> LabelFile:

@@ -17,7 +17,7 @@ from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.inference.machine import map_on_cores
 from chpdet_plugin.labels import pairing, yolo
-from chpdet_plugin.labels.base import LabelFile, LabelSource, counted_names, name_key
+from chpdet_plugin.labels.base import LabelFile, LabelSource, boxes_of, counted_names, name_key
 from chpdet_plugin.labels.formats import FORMATS, LABEL_SUFFIXES, Context, Format, format_of
 from chpdet_plugin.labels.pairing import Faults, Pairing
 
@@ -54,7 +54,7 @@ class _Reading:
 class LabelledFolder:
     """
     Args:
-        split: A subfolder or a list of images; "" for everything.
+        split: A subfolder or a list of images; "" for everything. A folder without any has a `val` held out.
         label_format: A name in `FORMATS`. By default it is found, and any doubt is an error.
         labels: The file or folder that holds the labels, if there are several sets. Relative to `root`.
         index_names: The names of YOLO's class indices, for a folder without a list of its own.
@@ -206,7 +206,9 @@ class LabelledFolder:
         pairings = pairing.pair(self.root, images, sources)
         if self.split and (official is None or pairing.split_list(self.root, self.split)):
             listed_name = partial(label_format.listed_name, self.root)
-            pairings = pairing.in_split(self.root, self.split, pairings, listed_name, faults)
+            chosen = pairing.in_split(self.root, self.split, pairings, listed_name, faults)
+            may_divide = not (chosen or self._stated_format or self.split_lists())
+            pairings = pairing.held_out(self.root, self.split, pairings, faults) if may_divide else chosen
         return _Reading(label_format, pairings, faults)
 
     def _pairs(self, faults: Faults) -> list[tuple[Path, LabelSource]]:
@@ -285,7 +287,7 @@ def _read_scene(image: Path, source: LabelSource) -> LabelledScene:
     # Where an EXIF turn swaps the sides, the stated size shows which way the labeller saw the image.
     is_told = scene.size != scene.stored_size and labels.stated_size in (scene.size, scene.stored_size)
     if (labels.stated_size == scene.stored_size) if is_told else labels.ignores_exif:
-        stored = np.array([one.box for one in labels.objects]).reshape(-1, 5)
+        stored = boxes_of(labels.objects)[:, :5]
         boxes = geometry.transform_boxes(stored, np.linalg.inv(scene.stored_from_upright())).tolist()
         labels.objects = [replace(one, box=tuple(box)) for one, box in zip(labels.objects, boxes, strict=True)]
         labels.stated_size = scene.size if is_told else labels.stated_size

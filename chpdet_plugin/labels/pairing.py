@@ -2,6 +2,7 @@
 
 import os
 import re
+import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 from chpdet_plugin.labels.base import LabelSource, name_key, read_lines
 
 SPLIT_OF_WORD = dict(train="train", training="train", val="val", valid="val", validation="val", test="test")
+HELD_OUT_SHARE = 0.2
 # A folder named so tells images from labels, and nothing else.
 _KIND = re.compile(r"(?<![a-z])(images?|imgs?|allimages|jpegimages|labels?|labeltxt|annfiles|annotations?)(?![a-z])")
 
@@ -89,7 +91,7 @@ def pair(root: Path, images: Iterable[Path], sources: Iterable[LabelSource]) -> 
 
 def _likeliest(namesakes: Sequence[Pairing], key: Key, splits: set[str]) -> list[Pairing]:
     possible = [one for one in namesakes if not (splits and one.splits and splits.isdisjoint(one.splits))]
-    merits = [(bool(splits & one.splits), len(set(key) & set(one.key))) for one in possible]
+    merits = [(bool(splits & one.splits), not one.is_exact, len(set(key) & set(one.key))) for one in possible]
     return [one for one, merit in zip(possible, merits, strict=True) if merit == max(merits)]
 
 
@@ -106,6 +108,20 @@ def in_split(
     if listing := listing or split_list(root, split, [()]):
         return _listed(listing, pairings, listed_name, faults)
     return [one for one in pairings if SPLIT_OF_WORD.get(split.lower()) in one.splits]
+
+
+def held_out(root: Path, split: str, pairings: list[Pairing], faults: Faults) -> list[Pairing]:
+    """`train` or `val` of a folder that has no splits. It goes by name, so that more images change no earlier one's."""
+    draws = {
+        one.key: zlib.crc32(os.fsencode(one.key[-1])) % 1000 / 1000 for one in pairings if one.images and one.sources
+    }
+    wanted, distinct = SPLIT_OF_WORD.get(split.lower()), sorted(set(draws.values()))
+    if wanted not in ("train", "val") or len(distinct) < 2 or any(one.splits for one in pairings):
+        return []
+    limit = min(max(HELD_OUT_SHARE, distinct[1]), distinct[-1])  # leaves an image on either side
+    val = {key for key, draw in draws.items() if draw < limit}
+    faults.warnings.append(f"{root}: has no splits, so {len(val)} of its {len(draws)} images are held out as val")
+    return [one for one in pairings if (one.key in val) == (wanted == "val")]
 
 
 def split_list(root: Path, split: str, folders: Sequence[Key] = (("ImageSets",), ("ImageSets", "Main"))) -> Path | None:
