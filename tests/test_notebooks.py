@@ -68,8 +68,8 @@ def test_a_notebook_shows_the_ships_on_their_image_without_holding_it():
     held, buffer = weakref.ref(buffer), None
     assert held() is None
     for ships in results:
-        shown = np.asarray(Image.open(io.BytesIO(ships._repr_png_())))
-        assert shown[54, 108] == pytest.approx(np.array(HULL, float), abs=25) and shown[49:52, 110, 0].max() == 240
+        shown = np.asarray(Image.open(io.BytesIO(ships._repr_png_())), float)
+        assert shown[54, 108] == pytest.approx(HULL, abs=25) and shown[49:52, 110, 0].max() == 240
         assert pickle.loads(pickle.dumps(ships)) == ships
     Path("a.tif").unlink()
     assert results[0].picture().getpixel((108, 54)) == (0, 0, 0)
