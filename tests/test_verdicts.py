@@ -174,6 +174,9 @@ def test_without_its_image_the_tables_are_still_corrected_and_the_pictures_catch
 
 
 def test_another_image_under_the_same_name_is_not_shown_as_the_searched_one(capsys):
+    Path("a.tif.aux.xml").write_text("<PAMDataset/>")  # as QGIS leaves it
+    assert main(["review", "out"]) == 0 and capsys.readouterr().err == ""
+    shutil.rmtree("out/review_files")
     write_tiff("a.tif", paint_ships((300, 230), []))
     assert main(["review", "out"]) == 1 and "has changed since it was searched" in capsys.readouterr().err
 

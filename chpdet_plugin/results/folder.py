@@ -15,6 +15,7 @@ from pathlib import Path
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
 from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
 from chpdet_plugin.imagery.fingerprint import fingerprint
+from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.ships import Ship
 from chpdet_plugin.labels.base import name_key
@@ -70,10 +71,14 @@ class OutputFolder:
         place = record.place
         if not (path := self.locate(place)):
             raise ChpdetError(f"{place.image}: is no longer there; run `chpdet detect` on it where it is now")
-        files = fingerprint(path)
-        if place.files and files != place.files:
+        # Sidecars are left out: QGIS writes one whenever it opens an image.
+        files, searched = (
+            [one for one in marks if str(one[0]).lower() in IMAGE_SUFFIXES]
+            for marks in (fingerprint(path), place.files)
+        )
+        if searched and files != searched:
             changed = f"{place.image}: has changed since it was searched; run `chpdet detect` on it again"
-            if [file[:2] for file in files] != [file[:2] for file in place.files]:
+            if [file[:2] for file in files] != [file[:2] for file in searched]:
                 raise ChpdetError(changed)
             warnings.warn(f"{changed}, unless it was only copied", ChpdetWarning, stacklevel=2)
         return RasterScene(path, record.findings.settings.get("bands"))
