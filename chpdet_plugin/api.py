@@ -11,16 +11,16 @@ from pathlib import Path
 import numpy as np
 
 from chpdet_plugin import geometry
+from chpdet_plugin.cores import usable_cores
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
 from chpdet_plugin.files import BUNDLED_NAME, bundled_file
 from chpdet_plugin.imagery.area import Area
 from chpdet_plugin.imagery.scene import CroppedScene, RawScene
-from chpdet_plugin.imagery.sources import ImageSource, open_scene, preview_of
-from chpdet_plugin.inference.machine import usable_cores
 from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.plan import pixel_size_m, plan_search
 from chpdet_plugin.inference.search import Progress, TileModel, find_ships, resize_matrix
 from chpdet_plugin.inference.ships import Ship, Ships, describe_ships
+from chpdet_plugin.inference.sources import ImageSource, open_scene, preview_of
 
 __all__ = ["ChpdetError", "ChpdetWarning", "Detector", "Ship"]
 

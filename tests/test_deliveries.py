@@ -17,12 +17,12 @@ from rasterio.rpc import RPC
 
 from chpdet_plugin import ChpdetError, ChpdetWarning, Detector
 from chpdet_plugin.cli import main
+from chpdet_plugin.cores import usable_cores
 from chpdet_plugin.imagery import gdal_file, repairs
 from chpdet_plugin.imagery import scene as scene_module
 from chpdet_plugin.imagery.bands import choose_bands
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import ArrayScene
-from chpdet_plugin.inference.machine import usable_cores
 
 SHIPS = [box(80, 70, 90, 24, 30), box(220, 130, 60, 16, 200)]
 GRAIN = np.random.default_rng(0).integers(-3, 4, (200, 300, 1))

@@ -5,13 +5,13 @@ import torch
 from helpers import box
 
 from chpdet_plugin.models import assigner
-from chpdet_plugin.models.assigner import RotatedGaussianAssigner, Ships
+from chpdet_plugin.models.assigner import RotatedGaussianAssigner, ShipBatch
 
 
 def ships(*boxes, labels=None, images=None):
     zeros = [0] * len(boxes)
     rows = torch.tensor(boxes, dtype=torch.float32).reshape(-1, 6)
-    return Ships(rows, torch.tensor(labels or zeros).long(), torch.tensor(images or zeros).long())
+    return ShipBatch(rows, torch.tensor(labels or zeros).long(), torch.tensor(images or zeros).long())
 
 
 def assign(found, ignored=None, shape=(1, 1, 64, 64), **options):

@@ -16,7 +16,7 @@ from chpdet_plugin.evaluation.metric import scene_result
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.search import resize_matrix
-from chpdet_plugin.models.assigner import Ships
+from chpdet_plugin.models.assigner import ShipBatch
 from chpdet_plugin.models.detector import CHPDet
 
 
@@ -46,7 +46,7 @@ def _panels(detector: CHPDet, tile: Pixels, boxes: np.ndarray, labels: np.ndarra
     image = detector.data_preprocessor(tile_batch(tile))["inputs"]
     maps = detector.extract_feat(image)
     classes = torch.tensor(labels, device=image.device)
-    ships = Ships(image.new_tensor(boxes), classes, torch.zeros_like(classes))
+    ships = ShipBatch(image.new_tensor(boxes), classes, torch.zeros_like(classes))
     targets = detector.bbox_head.get_targets(ships, ships[classes < 0], maps[-1])
     predicted = detector.bbox_head(maps)[-1]
     panels = []

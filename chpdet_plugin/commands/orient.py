@@ -12,10 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from chpdet_plugin import geometry
+from chpdet_plugin.cores import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import BUNDLED_NAME, bundled_file, whole_file, write_text
 from chpdet_plugin.imagery.raster import RasterScene
-from chpdet_plugin.inference.machine import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.orienting import orient
 from chpdet_plugin.inference.search import Predict

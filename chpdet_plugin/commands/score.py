@@ -12,6 +12,7 @@ import numpy as np
 
 from chpdet_plugin import drawing
 from chpdet_plugin.api import Detector, check_options
+from chpdet_plugin.cores import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.datasets.fgsd_classes import ABBREVIATIONS
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
@@ -21,7 +22,6 @@ from chpdet_plugin.evaluation.report import class_table, markdown_table
 from chpdet_plugin.evaluation.scores import Scores, simplified
 from chpdet_plugin.files import file_digest, write_csv, write_text
 from chpdet_plugin.inference.detections import Detections
-from chpdet_plugin.inference.machine import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.labels import base, checks
 from chpdet_plugin.labels.base import class_key

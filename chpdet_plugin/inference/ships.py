@@ -17,8 +17,8 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.imagery.scene import Size, scaled_size
-from chpdet_plugin.imagery.sources import PREVIEW_SIDE_PX, Preview
 from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.sources import PREVIEW_SIDE_PX, Preview
 
 
 @dataclass(frozen=True)

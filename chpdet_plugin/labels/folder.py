@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from chpdet_plugin import geometry
+from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import walk
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.inference.machine import map_on_cores
 from chpdet_plugin.labels import pairing, yolo
 from chpdet_plugin.labels.base import LabelFile, LabelSource, boxes_of, counted_names, name_key
 from chpdet_plugin.labels.formats import FORMATS, LABEL_SUFFIXES, Context, Format, format_of

@@ -13,23 +13,23 @@ CROWD = 4  # ships in one image
 
 
 @dataclass
-class Ships:
+class ShipBatch:
     """The labels of a batch: `boxes` (N, 6) end in "bow known"; `images` says whose each is."""
 
     boxes: Tensor
     labels: Tensor
     images: Tensor
 
-    def __getitem__(self, rows: Tensor) -> "Ships":
-        return Ships(self.boxes[rows], self.labels[rows], self.images[rows])
+    def __getitem__(self, rows: Tensor) -> "ShipBatch":
+        return ShipBatch(self.boxes[rows], self.labels[rows], self.images[rows])
 
 
 @dataclass
 class Labels:
     """All that is known of a batch, in input pixels."""
 
-    ships: Ships
-    ignored: Ships
+    ships: ShipBatch
+    ignored: ShipBatch
     unlabelled_below_px: Tensor  # (B,): in each image, a shorter ship may lack its label
 
 
@@ -121,7 +121,7 @@ class RotatedGaussianAssigner:
         self.rotated, self.sigma_ratios, self.dense_ratios = rotated, sigma_ratios, dense_ratios
         self.crowd_power = crowd_power
 
-    def assign(self, ships: Ships, ignored: Ships, shape: tuple[int, int, int, int]) -> Targets:
+    def assign(self, ships: ShipBatch, ignored: ShipBatch, shape: tuple[int, int, int, int]) -> Targets:
         """Targets for a (B, classes, H, W) heatmap. Ships whose centre is off the map are dropped."""
         batch, classes, height, width = shape
         one_plane = (batch, 1, height, width)
@@ -153,7 +153,7 @@ class RotatedGaussianAssigner:
             image_weights=image_weights.view(-1, 1, 1, 1),
         )
 
-    def _draw_centres(self, ships: Ships, planes: Tensor, shape: tuple[int, int, int, int]) -> Tensor:
+    def _draw_centres(self, ships: ShipBatch, planes: Tensor, shape: tuple[int, int, int, int]) -> Tensor:
         sizes = ships.boxes[:, 2:4]
         if self.sigma_ratios:
             sigmas = (sizes * sizes.new_tensor(self.sigma_ratios)).clamp(min=MIN_SIGMA)
@@ -161,7 +161,7 @@ class RotatedGaussianAssigner:
             sigmas = sigmas_of(rotated_radii(sizes) if self.rotated else round_radii(sizes))
         return draw_gaussians(ships.boxes[:, :2], sigmas, ships.boxes[:, 4] * self.rotated, planes, shape)
 
-    def _regression_cells(self, ships: Ships, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
+    def _regression_cells(self, ships: ShipBatch, shape: tuple[int, int]) -> tuple[Tensor, Tensor, Tensor]:
         boxes = ships.boxes
         if not self.dense_ratios:
             return (torch.arange(len(boxes), device=boxes.device), boxes[:, :2].long(), torch.ones_like(boxes[:, 0]))
@@ -170,6 +170,6 @@ class RotatedGaussianAssigner:
         return owners, cells, values / values.new_zeros(len(boxes)).index_add_(0, owners, values)[owners]
 
 
-def _draw_heads(ships: Ships, points: Tensor, shape: tuple[int, int, int, int]) -> Tensor:
+def _draw_heads(ships: ShipBatch, points: Tensor, shape: tuple[int, int, int, int]) -> Tensor:
     sigmas = sigmas_of(round_radii(ships.boxes[:, 2:4]))
     return draw_gaussians(points, sigmas, torch.zeros_like(points[:, 0]), ships.images, shape)

@@ -14,15 +14,15 @@ from mmrotate.registry import MODELS
 from torch import Tensor
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.models.assigner import Labels, Ships
+from chpdet_plugin.models.assigner import Labels, ShipBatch
 from chpdet_plugin.models.head import STRIDE
 
 
-def gather_ships(instances: Sequence[InstanceData]) -> Ships:
+def gather_ships(instances: Sequence[InstanceData]) -> ShipBatch:
     """One batch's labels. The data preprocessor has already made their boxes (N, 6) tensors."""
     images = [torch.full_like(found.labels, index) for index, found in enumerate(instances)]
     boxes = torch.cat([found.bboxes for found in instances])
-    return Ships(boxes, torch.cat([found.labels for found in instances]), torch.cat(images))
+    return ShipBatch(boxes, torch.cat([found.labels for found in instances]), torch.cat(images))
 
 
 def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -10,7 +10,7 @@ from mmrotate.registry import MODELS, TASK_UTILS
 from torch import Tensor, nn
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.models.assigner import Labels, Ships, Targets
+from chpdet_plugin.models.assigner import Labels, ShipBatch, Targets
 from chpdet_plugin.models.codings import CODINGS, Values
 from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
 from chpdet_plugin.models.frames import scaled
@@ -114,10 +114,10 @@ class CHPDetHead(nn.Module):
             for branches, features in zip(self.stacks, maps, strict=True)
         ]
 
-    def get_targets(self, ships: Ships, ignored: Ships, features: Tensor) -> Targets:
+    def get_targets(self, ships: ShipBatch, ignored: ShipBatch, features: Tensor) -> Targets:
         """Targets for labels in input pixels."""
         batch, _, height, width = features.shape
-        ships, ignored = (Ships(scaled(s.boxes, 1 / STRIDE), s.labels, s.images) for s in (ships, ignored))
+        ships, ignored = (ShipBatch(scaled(s.boxes, 1 / STRIDE), s.labels, s.images) for s in (ships, ignored))
         with torch.autocast(features.device.type, enabled=False):
             return self.assigner.assign(ships, ignored, (batch, self.num_classes, height, width))
 

@@ -20,6 +20,7 @@ from tqdm import tqdm
 from chpdet_plugin.api import OUTSIDE_AREA, Detector, check_options
 from chpdet_plugin.commands.detect.inputs import list_inputs
 from chpdet_plugin.commands.detect.searching import Searcher
+from chpdet_plugin.cores import usable_cores, workers_for
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, describe_os_error
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.imagery.area import Area
@@ -27,7 +28,6 @@ from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.mosaic import Tile, group_tiles
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.launch import Launch
-from chpdet_plugin.inference.machine import usable_cores, workers_for
 from chpdet_plugin.inference.search import Progress
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.outputs import Wanted, write_outputs

@@ -10,10 +10,10 @@ from string import Template
 from typing import Any
 
 from chpdet_plugin.commands.review import tiles
+from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import read_json, write_text
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.inference.machine import map_on_cores
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.records import STATE_FOLDER, Record

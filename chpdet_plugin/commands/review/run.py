@@ -6,9 +6,9 @@ from pathlib import Path
 
 from chpdet_plugin.commands.review.build import PAGE_NAME, build_page
 from chpdet_plugin.commands.review.verdict_file import CLEAR, read_verdicts
+from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import read_json
-from chpdet_plugin.inference.machine import map_on_cores
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.outputs import Wanted, write_outputs
 from chpdet_plugin.results.records import SEARCHED, STATE_FOLDER, Record
