@@ -1,7 +1,7 @@
 """What a user can get wrong, as opposed to a bug."""
 
 import errno
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from io import StringIO
 
@@ -14,6 +14,11 @@ class ChpdetError(Exception):
 
 class ChpdetWarning(UserWarning):
     """The run goes on, but its result may not be what the user expects."""
+
+
+def require_known_keys(given: Iterable[str] | None, known: Iterable[str], where: str) -> None:
+    if unknown := sorted(set(given or ()) - set(known)):
+        raise ChpdetError(f"{where}.{unknown[0]} is not a setting; choose from {list(known)}")
 
 
 def describe_os_error(error: OSError) -> str:

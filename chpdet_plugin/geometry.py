@@ -5,12 +5,15 @@ of the first pixel. `angle` is in radians from +x, clockwise, from the centre to
 circle. `length` lies along that line even when it is the shorter side. Further columns are passed through.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
+Reorientation = tuple[bool, bool, bool]  # of an image: whether to swap its axes, then mirror x, then mirror y
 
 
 def forward_vectors(boxes: Array) -> Array:
@@ -69,6 +72,20 @@ def rotation_about(centre: ArrayLike, angle_deg: float, scale: float = 1.0) -> A
     matrix = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
     matrix[:2, 2] = centre - matrix[:2, :2] @ np.asarray(centre)
     return matrix
+
+
+def reoriented(image: NDArray, turn: Reorientation) -> NDArray:
+    swap, mirror_x, mirror_y = turn
+    return (image.swapaxes(0, 1) if swap else image)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
+
+
+def undoing(turn: Reorientation, size: Sequence[int]) -> Array:
+    """The 3x3 matrix from the pixels of a `reoriented` image, of this width and height, to the original's."""
+    swap, *mirrors = turn
+    matrix = np.eye(3)
+    for axis in np.flatnonzero(mirrors):
+        matrix[axis, axis], matrix[axis, 2] = -1, size[axis]
+    return matrix[[1, 0, 2]] if swap else matrix
 
 
 def along_longer_side(boxes: Array) -> Array:

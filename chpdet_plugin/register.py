@@ -6,8 +6,10 @@ from chpdet_plugin.evaluation import metric
 from chpdet_plugin.models import (
     assigner,
     backbone,
+    codings,
     detector,
     head,
+    losses,
     multi_level,
     necks,
     oim,
@@ -19,5 +21,5 @@ from chpdet_plugin.models import (
 REGISTERED_MODULES = (
     *(boxes, custom, fgsd, hrsc, jitter, sampler, transforms, ucas_aod),
     *(loops, muon, runner, visualization, metric),
-    *(assigner, backbone, detector, head, multi_level, necks, oim, plain_backbone, refiner, scout),
+    *(assigner, backbone, codings, detector, head, losses, multi_level, necks, oim, plain_backbone, refiner, scout),
 )

@@ -15,12 +15,12 @@ from test_labels import FORMATS, HRSC_XML
 from chpdet_plugin.commands.export import write_onnx
 from chpdet_plugin.engine import preflight
 from chpdet_plugin.engine.config import load_config
-from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.model_card import ModelCard
 from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.settings import SceneSettings
+from chpdet_plugin.models.tile_model import tile_model
 
 SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
 BASELINES = [name for name in SHIPPED if name.startswith("baselines")]

@@ -15,7 +15,7 @@ from chpdet_plugin.models import refiner
 from chpdet_plugin.models.codings import CODINGS
 from chpdet_plugin.models.decoding import snap_to_heads, top_peaks
 from chpdet_plugin.models.head import Branch, CHPDetHead, patches_at
-from chpdet_plugin.models.losses import heatmap_focal_loss
+from chpdet_plugin.models.losses import HeatmapFocalLoss, heatmap_loss
 
 
 def passes_channels(branch, first, count):
@@ -102,13 +102,15 @@ def test_a_branch_read_at_cells_equals_its_full_map():
 
 
 def test_focal_loss_by_hand():
-    loss = heatmap_focal_loss(torch.zeros(4), torch.tensor([1, 0.5, 0, 0]), torch.tensor([True, True, True, False]))
+    loss = heatmap_loss(
+        HeatmapFocalLoss(), torch.zeros(4), torch.tensor([1, 0.5, 0, 0]), torch.tensor([True, True, True, False])
+    )
     assert float(loss) == pytest.approx(0.25 * math.log(2) * (1 + 0.5**4 + 1))
 
 
 def test_half_precision_logits_of_20_give_a_finite_loss_and_gradient():
     logits = torch.tensor([20, -20, 20, -20], dtype=torch.float16, requires_grad=True)
-    loss = heatmap_focal_loss(logits, torch.tensor([1.0, 1, 0, 0]), torch.tensor(True))
+    loss = heatmap_loss(HeatmapFocalLoss(), logits, torch.tensor([1.0, 1, 0, 0]), torch.tensor(True))
     loss.backward()
     assert loss.item() == pytest.approx(20)
     assert logits.grad.tolist() == pytest.approx([0, -0.5, 0.5, 0], abs=1e-3)

@@ -11,7 +11,7 @@ from chpdet_plugin import ChpdetError, geometry
 from chpdet_plugin.imagery import scene as scene_module
 from chpdet_plugin.imagery.scene import ArrayScene
 from chpdet_plugin.inference import scouting
-from chpdet_plugin.inference.detections import Detections, with_scout_map
+from chpdet_plugin.inference.detections import Detections, of_tile
 from chpdet_plugin.inference.level_merge import merge_levels
 from chpdet_plugin.inference.plan import plan_search
 from chpdet_plugin.inference.search import TileModel, find_ships
@@ -28,7 +28,7 @@ def search(pixels, gsd_m=None):
     def predict(tile, min_score, network):
         shown[network] += tile[..., 0].size
         greenest = tile[..., 1].reshape(len(tile) // 8, 8, -1, 8).max(axis=(1, 3))
-        return with_scout_map(painted_predict(tile, min_score), 1.0 * (greenest > 50) if network == "coarse" else ())
+        return of_tile(painted_predict(tile, min_score), 1.0 * (greenest > 50) if network == "coarse" else ())
 
     scene = ArrayScene(pixels)
     plan = plan_search(scene, SETTINGS, gsd_m and (gsd_m, gsd_m))

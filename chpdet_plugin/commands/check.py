@@ -18,9 +18,9 @@ from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.evaluation.metric import as_detections
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.models.tile_model import as_detections
 
 SAMPLE_CROPS = 12
 MIN_LENGTH_PX = 20  # of the median object: five map cells

@@ -17,7 +17,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import whole_file
 from chpdet_plugin.inference.model_card import METADATA_KEY, ModelCard
 from chpdet_plugin.models.detector import CHPDet
-from chpdet_plugin.models.multi_level import networks_of
+from chpdet_plugin.models.tile_model import networks_of
 
 OPSET = 18
 Ports = dict[str, tuple[int, list[int | str]]]  # by name: element type and shape
@@ -34,6 +34,7 @@ OUTPUTS: Ports = {
     "labels": (TensorProto.INT64, ["ships"]),
     "bow_scores": (TensorProto.FLOAT, ["ships"]),
     "scout_map": (TensorProto.FLOAT, ["rows", "columns"]),
+    "is_full": (TensorProto.BOOL, []),
 }
 
 
@@ -51,7 +52,8 @@ class _TileDetector(nn.Module):
             pixels = (pixels - preprocessor.mean) / preprocessor.std
         features = self.model.extract_feat(pixels)[-1]
         scout_map = self.model.scout_head(features)[0] if self.model.scout_head else torch.zeros(0, 0)
-        return *self.model.detect_one(pixels, features, min_score, proposals), scout_map
+        *detections, is_full = self.model.detect_one(pixels, features, min_score, proposals)
+        return *detections, scout_map, is_full
 
 
 def export(config: str, checkpoint: str, out: Path, options: Sequence[str] = (), half: bool = False) -> None:

@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 
 from chpdet_plugin import drawing
-from chpdet_plugin.engine.loops import tile_batch
 from chpdet_plugin.engine.runs import Run, find_runs
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.metric import scene_result
@@ -18,6 +17,7 @@ from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.search import resize_matrix
 from chpdet_plugin.models.assigner import ShipBatch
 from chpdet_plugin.models.detector import CHPDet
+from chpdet_plugin.models.tile_model import tile_batch
 
 
 def draw_heatmaps(arguments: Sequence[str], out: Path, count: int, options: Sequence[str] = ()) -> list[Path]:

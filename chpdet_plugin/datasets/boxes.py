@@ -88,7 +88,7 @@ class DirectedBoxes(BaseBoxes):
         return DirectedBoxes(F.pad(RotatedBoxes.from_instance_masks(masks).tensor, (0, 1)))
 
     def _rows(self) -> geometry.Array:
-        return self.tensor.reshape(-1, 6).double().cpu().numpy()
+        return self.tensor.reshape(-1, 6).cpu().double().numpy()
 
 
 @register_box_converter(DirectedBoxes, RotatedBoxes)

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from chpdet_plugin.engine.checkpoint import read_checkpoint
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import BUNDLED_NAME
-from chpdet_plugin.models.multi_level import networks_of
+from chpdet_plugin.models.tile_model import networks_of
 
 Weights = Mapping[str, Tensor]
 

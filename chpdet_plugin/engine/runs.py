@@ -3,12 +3,13 @@
 import hashlib
 import math
 import statistics
+import sys
 import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from mmengine.device import get_device
@@ -26,18 +27,17 @@ from chpdet_plugin.engine.checkpoint import (
 )
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.fitting import read_for_model
-from chpdet_plugin.engine.loops import planned_scene, tile_model
-from chpdet_plugin.engine.preflight import require_consistent, require_runnable
+from chpdet_plugin.engine.loops import search_test_scene
+from chpdet_plugin.engine.preflight import require_consistent, require_runnable, values_named
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result
-from chpdet_plugin.files import whole_file
+from chpdet_plugin.files import PACKAGE, whole_file
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.inference.detections import Detections
-from chpdet_plugin.inference.search import TileModel, find_candidates, resize_matrix, select_ships
+from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
 from chpdet_plugin.inference.settings import SceneSettings
-
-CACHE_VERSION = 2
+from chpdet_plugin.models.tile_model import tile_model
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -108,38 +108,46 @@ class Run:
                 everything = Detections(*(stored[column.name] for column in fields(Detections)))
                 return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
         except (FileNotFoundError, ValueError, zipfile.BadZipFile):
-            samples = tqdm(self.samples, unit="scene", disable=None, leave=False)
-        found = [self._search(sample) for sample in samples]
+            indices = tqdm(range(len(self.samples)), unit="scene", disable=None, leave=False)
+        found = [self._search(index) for index in indices]
         with whole_file(path) as scratch, scratch.open("wb") as file:
             np.savez(file, ends=np.cumsum(list(map(len, found))), **vars(Detections.joined(found)))
         return found
 
     def results(self, candidates: Sequence[Detections], settings: SceneSettings) -> list[SceneResult]:
         results = []
-        for sample, found in zip(self.samples, candidates, strict=True):
-            with planned_scene(sample, settings) as (scene, plan):
-                to_scene = resize_matrix(plan.size, scene.size)
+        for index, (sample, found) in enumerate(zip(self.samples, candidates, strict=True)):
+            _, to_scene = search_test_scene(self.dataset[index], settings, lambda scene, plan: Detections.of())
             ships = select_ships(found, self.classes, settings).transformed(to_scene)
             results.append(replace(scene_result(sample), predicted=ships))
         return results
 
     def scene_ms(self) -> float:
         """For the test scene of median size. Unlike a tile's time, this counts the config's scale and overlap."""
-        by_area = sorted(self.samples, key=lambda sample: math.prod(sample.ori_shape))
-        sample = by_area[len(by_area) // 2]
-        return median_ms(
-            lambda: select_ships(self._search(sample), self.classes, self.settings), warm_ups=1, min_runs=1
-        )
+        by_area = np.argsort([math.prod(sample.ori_shape) for sample in self.samples], kind="stable")
+        index = int(by_area[len(by_area) // 2])
+        return median_ms(lambda: select_ships(self._search(index), self.classes, self.settings), warm_ups=1, min_runs=1)
 
-    def _search(self, sample: Any) -> Detections:
-        with planned_scene(sample, self.settings) as (scene, plan):
-            return find_candidates(scene, plan, self.model)
+    def _search(self, index: int) -> Detections:
+        return search_test_scene(self.dataset[index], self.settings, partial(find_candidates, model=self.model))[0]
 
     def _fingerprint(self) -> str:
         """Of all that candidates depend on, which leaves out what is applied after them."""
         settings = replace(self.settings, length_tolerance=None, class_lengths_m={}, nms_iou=0, score_thr=0)
         images = [(one.img_path, Path(one.img_path).stat().st_mtime_ns, one.get("gsd_m")) for one in self.samples]
-        digest = hashlib.sha1(repr((CACHE_VERSION, self.cfg.model, settings, images)).encode())
+        pipelines = list(values_named("pipeline", self.cfg.test_dataloader))
+        digest = hashlib.sha1(repr((self.cfg.model, pipelines, settings, images)).encode())
+        for path in self._source_files():
+            digest.update(path.read_bytes())
         for tensor in self.detector.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()
+
+    def _source_files(self) -> list[Path]:
+        """Ours, those of the model's classes, and all of each package in `custom_imports`."""
+        imported = self.cfg.get("custom_imports", {}).get("imports", [])
+        packages = {name.partition(".")[0] for name in ([imported] if isinstance(imported, str) else imported)}
+        names = {type(module).__module__ for module in self.detector.modules()}
+        names |= {name for name in sys.modules if name.partition(".")[0] in packages - {PACKAGE.name}}
+        files = {getattr(sys.modules.get(name), "__file__", None) for name in names}
+        return sorted({*PACKAGE.rglob("*.py"), *(Path(file) for file in files if file)})

@@ -19,14 +19,13 @@ from chpdet_plugin.engine.checkpoint import (
 )
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.fitting import read_for_model
-from chpdet_plugin.engine.loops import max_per_tile, tile_model
 from chpdet_plugin.engine.preflight import fill_num_classes, require_known_networks, values_named
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.launch import Launch
 from chpdet_plugin.inference.model_card import ModelCard
 from chpdet_plugin.inference.search import Predict
 from chpdet_plugin.inference.settings import SceneSettings
-from chpdet_plugin.models.multi_level import networks_of
+from chpdet_plugin.models.tile_model import max_per_tile, networks_of, tile_model
 
 OUR_DETECTORS = ("CHPDet", "MultiLevelCHPDet")
 # The registry imports and calls any dotted name, so a description from a file may use only these.

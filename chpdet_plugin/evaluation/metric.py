@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from mmdet.structures.bbox import get_box_tensor
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmrotate.registry import METRICS
@@ -12,19 +11,9 @@ from mmrotate.registry import METRICS
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.report import class_table, markdown_table
 from chpdet_plugin.evaluation.scores import Scores, simplified
-from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.models.tile_model import as_detections
 
 SHOWN_APART = ("mAP30_voc12", "mAP50_voc12", "mAP75_voc12", "bow_accuracy", "false_alarms")
-
-
-def as_detections(instances: Any) -> Detections:
-    """From `InstanceData` or its dict. Labels get a score of 1."""
-    if not instances:
-        return Detections.of()
-    labels = instances["labels"].cpu().numpy()
-    scores = instances["scores"].cpu().double() if "scores" in instances else np.ones(len(labels))
-    bow_scores = instances["bow_scores"].cpu().double() if "bow_scores" in instances else None
-    return Detections.of(get_box_tensor(instances["bboxes"]).cpu().double(), scores, labels, bow_scores)
 
 
 def scene_result(sample: Any) -> SceneResult:

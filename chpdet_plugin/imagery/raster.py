@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.band_files import files_of_scene
 from chpdet_plugin.imagery.bands import checked_bands, choose_bands
@@ -19,8 +20,8 @@ from chpdet_plugin.imagery.scene import RawScene, Size, Window
 
 MAX_TURNED_PIXELS = 300_000_000  # an image with an EXIF orientation is held whole
 
-# EXIF orientation: whether to swap the axes, then mirror x, then mirror y, to stand the image upright.
-_ORIENTATIONS = {
+_UPRIGHT = (False, False, False)
+_ORIENTATIONS: dict[str, geometry.Reorientation] = {  # what stands an image upright, by its EXIF orientation
     "2": (False, True, False),
     "3": (False, True, True),
     "4": (False, False, True),
@@ -95,17 +96,12 @@ class RasterScene(RawScene):
     def _upright(self) -> NDArray:
         if self.size[0] * self.size[1] > MAX_TURNED_PIXELS:
             raise ChpdetError(f"{self.name}: is too large to turn as its EXIF data asks; save it upright")
-        swap, mirror_x, mirror_y = self._turn or (False, False, False)
         values, mask = self._stored((0, 0, *self._files[0].size), 1)
         values = values if mask is None else values * mask[..., None]
-        return (values.swapaxes(0, 1) if swap else values)[:: -1 if mirror_y else 1, :: -1 if mirror_x else 1]
+        return geometry.reoriented(values, self._turn or _UPRIGHT)
 
     def stored_from_upright(self) -> NDArray:
-        swap, *mirrors = self._turn or (False, False, False)
-        matrix = np.eye(3)
-        for axis in np.flatnonzero(mirrors):
-            matrix[axis, axis], matrix[axis, 2] = -1, self.size[axis]
-        return matrix[[1, 0, 2]] if swap else matrix
+        return geometry.undoing(self._turn or _UPRIGHT, self.size)
 
     def _level_for(self, size: Size) -> tuple[float, float]:
         wanted = 1 if self._turn else min(self.size[0] / size[0], self.size[1] / size[1])

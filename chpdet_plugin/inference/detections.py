@@ -54,11 +54,12 @@ class Detections:
 
 
 @dataclass(frozen=True)
-class ScoutedDetections(Detections):
-    """A tile's detections, from a network that also sees where vessels too small for it may lie."""
+class TileDetections(Detections):
+    """A tile's detections, with what else a CHPDet says of it."""
 
-    scout_map: Array  # scores, on a coarser grid over the whole tile
+    scout_map: Array  # where vessels too small for it may lie: scores on a coarser grid over the tile, or empty
+    is_full: bool  # its peaks reached their cap, however many boxes came of them
 
 
-def with_scout_map(found: Detections, scout_map: ArrayLike = ()) -> Detections:
-    return ScoutedDetections(**vars(found), scout_map=np.asarray(scout_map)) if np.size(scout_map) else found
+def of_tile(found: Detections, scout_map: ArrayLike = (), is_full: bool = False) -> TileDetections:
+    return TileDetections(**vars(found), scout_map=np.asarray(scout_map), is_full=bool(is_full))

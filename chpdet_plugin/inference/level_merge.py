@@ -6,10 +6,10 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.inference.detections import Detections
+from chpdet_plugin.inference.fusion import averaged, is_same_ship
 from chpdet_plugin.inference.settings import SceneSettings
 
 WITNESS_SCORE = 0.4  # a weaker box has no say on others, so any threshold from here up gives the same ships
-SAME_SHIP_IOU = 0.5
 AGREEMENT = 0.4  # how much a second, certain outline of a ship takes off the doubt in the first
 INSIDE_SHARE = 0.6  # of the smaller box
 DECK_AREA_RATIO = 4  # a box this much larger than one inside it is no rival outline, but carries it
@@ -27,25 +27,12 @@ def merge_levels(candidates: Detections, settings: SceneSettings) -> Detections:
 def _fused(ranked: Detections, kept_for: geometry.Indices) -> Detections:
     """Each kept box as the mean of all that outline the same ship, surer for them, and with their votes on its bow."""
     rows = np.flatnonzero((kept_for != np.arange(len(ranked))) & (ranked.scores >= WITNESS_SCORE))
-    rows = rows[geometry.paired_iou(ranked.boxes[rows], ranked.boxes[kept_for[rows]]) > SAME_SHIP_IOU]
-    turns = ranked.boxes[rows, 4] - ranked.boxes[kept_for[rows], 4]
-    parallel = np.abs(np.cos(turns)) > 0.9  # a stubby hull can be outlined crosswise
-    rows, turns = rows[parallel], turns[parallel]
-    owners, weights = kept_for[rows], ranked.scores.clip(min=1e-6) ** 2
-    totals = weights + np.bincount(owners, weights[rows], len(ranked))
-
-    boxes = ranked.boxes.copy()
-    steps = np.column_stack([boxes[rows, :4] - boxes[owners, :4], np.arctan(np.tan(turns))])
-    np.add.at(boxes[:, :5], owners, steps * (weights[rows] / totals[owners])[:, None])
-
-    chances = ranked.bow_scores.clip(max=1 - 1e-6)
-    logits = np.log(chances / (1 - chances))
-    votes = weights * logits + np.bincount(owners, (weights * logits)[rows] * np.sign(np.cos(turns)), len(ranked))
-    boxes[:, 4] += np.pi * (votes < 0)
+    rows = rows[is_same_ship(ranked.boxes[rows], ranked.boxes[kept_for[rows]])]
+    owners = kept_for[rows]
     seconds = np.zeros(len(ranked))  # the best score among the others
     np.maximum.at(seconds, owners, ranked.scores[rows])
     scores = ranked.scores + (1 - ranked.scores) * AGREEMENT * seconds
-    return replace(ranked, boxes=boxes, scores=scores, bow_scores=1 / (1 + np.exp(-np.abs(votes) / totals)))
+    return replace(averaged(ranked, rows, owners), scores=scores)
 
 
 def _is_part_of_another(ships: Detections, sure_score: float) -> np.ndarray:

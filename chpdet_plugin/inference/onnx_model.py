@@ -8,7 +8,7 @@ import onnxruntime
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.pixels import Pixels
-from chpdet_plugin.inference.detections import Detections, with_scout_map
+from chpdet_plugin.inference.detections import Detections, of_tile
 from chpdet_plugin.inference.model_card import METADATA_KEY, ModelCard
 from chpdet_plugin.inference.search import Predict
 
@@ -49,6 +49,6 @@ def load_onnx(path: Path, threads: int, device: str = "cpu") -> tuple[Predict, M
         if proposals is not None:
             inputs["proposals"] = proposals.astype(np.float32)
         outputs = session.run(None, inputs)  # format 1 has only the first three
-        return with_scout_map(Detections.of(*outputs[:4]), *outputs[4:])
+        return of_tile(Detections.of(*outputs[:4]), *outputs[4:])
 
     return predict, card

@@ -17,13 +17,14 @@ from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.pixels import Pixels, any_band
 from chpdet_plugin.imagery.scene import Pyramid, Scene, Size
 from chpdet_plugin.inference import scouting
-from chpdet_plugin.inference.detections import Detections, ScoutedDetections
+from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.length_prior import apply_length_prior
 from chpdet_plugin.inference.level_merge import WITNESS_SCORE, merge_levels
 from chpdet_plugin.inference.plan import Plan, level_size
 from chpdet_plugin.inference.seams import mend_seams
 from chpdet_plugin.inference.settings import Level, SceneSettings
 from chpdet_plugin.inference.tiling import TileGrid
+from chpdet_plugin.inference.views import in_views
 
 NOTHING_SEARCHED = "is all black or nodata, so nothing was searched"
 EDGE_PX = 3  # a hull that ends this near the edge of the imagery may go on
@@ -126,16 +127,16 @@ class _Search:
         return found if size == self.plan.size else found.transformed(resize_matrix(size, self.plan.size))
 
     def _in_tile(self, predict: Predict, pixels: Pixels, level: Level, origin: Array) -> Detections:
-        found = predict(pixels, self.floor)
+        found = in_views(lambda view: predict(view, self.floor), pixels, self.model.settings.views)
         self.searched += 1
-        self.capped += len(found) == self.model.max_per_tile
-        if isinstance(found, ScoutedDetections) and (finer := self.guides.get(level)):
+        self.capped += found.is_full or len(found) == self.model.max_per_tile
+        if found.scout_map.size and (finer := self.guides.get(level)):
             points = scouting.scouted_points(found.scout_map, pixels.shape[1], finer.scout_thr or 0)
             points[:, :2] = (points[:, :2] + origin) * (finer.scale / level.scale)
             self.scouted.setdefault(finer, []).append(points)
-        found = found[(found.scores >= self.floor) & np.isfinite(found.boxes.sum(axis=1))]
-        found = found[_on_imagery(found.boxes, pixels)]
-        return replace(found, at_edge=_ends_on_nodata(found.boxes, pixels)).shifted(*origin)
+        ships = found[(found.scores >= self.floor) & np.isfinite(found.boxes.sum(axis=1))]
+        ships = ships[_on_imagery(ships.boxes, pixels)]
+        return replace(ships, at_edge=_ends_on_nodata(ships.boxes, pixels)).shifted(*origin)
 
     def _in_windows(
         self, predict: Predict, pixels: Pixels, level: Level, origin: Array, cells: NDArray[np.float32]

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, require_known_keys
+from chpdet_plugin.inference.views import VIEWS
 
 _RANGES: dict[str, tuple[Any, float, float]] = {
     "scale": (int | float, 0.001, 16),
@@ -27,9 +28,7 @@ def _is_range(values: Any) -> bool:
 def _from_dict(kind: Any, values: Any, name: str) -> Any:
     if not isinstance(values, dict):
         raise ChpdetError(f"{name} is {values!r}; write it as dict(scale=..., ...)")
-    known = [setting.name for setting in fields(kind)]
-    if unknown := sorted(set(values) - set(known)):
-        raise ChpdetError(f"{name}.{unknown[0]} is not a setting; choose from {known}")
+    require_known_keys(values, [setting.name for setting in fields(kind)], name)
     return kind(**values)
 
 
@@ -69,6 +68,7 @@ class SceneSettings:
     levels: tuple[Level, ...] = ()  # with these, a model searches any scale and needs no `gsd_m`
     gsd_range_m: tuple[float, float] = (0.15, 4)  # with levels, imagery known to lie outside is resampled into this
     max_length_m: float = 500  # with levels and a known resolution, nothing longer is looked for
+    views: tuple[str, ...] = ()  # flips and turns in which each tile is searched again
 
     def __post_init__(self) -> None:
         optional = ("gsd_m", "length_tolerance")
@@ -82,6 +82,8 @@ class SceneSettings:
         levels = (one if isinstance(one, Level) else _from_dict(Level, one, "scene.levels") for one in self.levels)
         object.__setattr__(self, "levels", tuple(sorted(levels, key=lambda level: level.scale)))
         object.__setattr__(self, "gsd_range_m", tuple(self.gsd_range_m))
+        object.__setattr__(self, "views", (self.views,) if isinstance(self.views, str) else tuple(self.views or ()))
+        require_known_keys(self.views, VIEWS, "scene.views")
         if self.levels and self.gsd_m:
             raise ChpdetError("a model with scene.levels has no one resolution; move scene.gsd_m to its datasets")
         lengths = self.class_lengths_m

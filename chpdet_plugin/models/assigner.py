@@ -50,7 +50,10 @@ class Targets:
 
 
 def gaussian_radius(sizes: Tensor) -> Tensor:
-    """CenterNet's radius at overlap 0.7. Its slip is kept, as correcting it is reported to cost accuracy."""
+    """CenterNet's radius at overlap 0.7.
+
+    CenterNet solves the quadratic for it wrongly. The formula is kept, as the right one is reported to score worse.
+    """
     whole = sizes.ceil()
     total = whole.sum(-1)
     return (0.49 * total**2 + 0.84 * whole.prod(-1)).sqrt() - 0.7 * total
@@ -157,6 +160,8 @@ class RotatedGaussianAssigner:
         sizes = ships.boxes[:, 2:4]
         if self.sigma_ratios:
             sigmas = (sizes * sizes.new_tensor(self.sigma_ratios)).clamp(min=MIN_SIGMA)
+            if not self.rotated:  # a circle of the same area
+                sigmas = sigmas.prod(-1, keepdim=True).sqrt().expand(-1, 2)
         else:
             sigmas = sigmas_of(rotated_radii(sizes) if self.rotated else round_radii(sizes))
         return draw_gaussians(ships.boxes[:, :2], sigmas, ships.boxes[:, 4] * self.rotated, planes, shape)

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
@@ -12,7 +14,7 @@ from chpdet_plugin.models.local_context import localise_context
 
 
 @MODELS.register_module()
-class TimmBackbone(nn.Module):
+class TimmBackbone(BaseModule):
     """The feature maps of a timm model.
 
     Args:
@@ -25,6 +27,7 @@ class TimmBackbone(nn.Module):
         dropped: Submodules to leave out, such as a final widening meant for a classifier.
         context_px: At test time, squeeze-and-excitation averages over about this much, not the whole tile.
         timm_args: Passed to `timm.create_model`.
+        init_cfg: MMEngine's. With it, nothing is fetched.
     """
 
     def __init__(
@@ -37,8 +40,9 @@ class TimmBackbone(nn.Module):
         dropped: Sequence[str] = (),
         context_px: int | None = None,
         timm_args: dict[str, Any] | None = None,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__()
+        super().__init__(init_cfg)
         self.model_name, self.pretrained, self.frozen = model_name, pretrained, frozen
         self.norm_eval = norm_eval
         self.create_args = dict(features_only=True, out_indices=tuple(out_indices), **timm_args or {})
@@ -51,6 +55,8 @@ class TimmBackbone(nn.Module):
             self.body.get_submodule(name).requires_grad_(False)
 
     def init_weights(self) -> None:
+        if self.init_cfg:  # in place of timm's weights
+            return super().init_weights()
         if not self.pretrained:
             return
         try:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 
 import torch
 import torch.nn.functional as F
+from mmrotate.registry import TASK_UTILS
 from torch import Tensor
 
 from chpdet_plugin.models.frames import direction_of, to_bow, unit_vectors
@@ -18,8 +19,9 @@ Values = dict[str, Tensor]
 
 class Coding(ABC):
     branches: dict[str, int]  # name: channels
-    loss_weights: dict[str, float]
-    directed = True
+    loss_weights: dict[str, float]  # by the names that `errors` gives
+    directed = True  # its angle points at the bow
+    snaps_to_heads = False  # a decoded bow moves to the nearest peak of the head heatmap
 
     @abstractmethod
     def errors(self, values: Values, cells: Tensor, boxes: Tensor) -> Values:
@@ -44,8 +46,11 @@ class _CentreCellCoding(Coding):
         return torch.cat([cells + values["offset"], length, beam, angle[:, None]], dim=1)
 
 
+@TASK_UTILS.register_module()
 class HeadPointCoding(_CentreCellCoding):
     """The paper's: the heading is the line from the centre to a regressed head point."""
+
+    snaps_to_heads = True
 
     def __init__(self) -> None:
         self.branches = {"offset": 2, "size": 2, "head": 2}
@@ -61,6 +66,7 @@ class HeadPointCoding(_CentreCellCoding):
         return self._boxes(values, cells, direction_of(values["head"] - values["offset"]))
 
 
+@TASK_UTILS.register_module()
 class AngleCoding(_CentreCellCoding):
     """CenterNet-Rbb, the paper's baseline: the axis in degrees, 0 to 180, and no bow."""
 
@@ -77,6 +83,7 @@ class AngleCoding(_CentreCellCoding):
         return self._boxes(values, cells, values["angle"][:, 0] * (torch.pi / 180))
 
 
+@TASK_UTILS.register_module()
 class DenseCoding(Coding):
     """For many cells per hull: the way to the centre, log sizes, the axis and the bow's side.
 

@@ -9,13 +9,15 @@ import torch
 import torch.nn.functional as F
 from mmdet.models import BaseDetector
 from mmdet.structures import SampleList
+from mmdet.utils import OptMultiConfig
 from mmengine.structures import InstanceData
 from mmrotate.registry import MODELS
 from torch import Tensor
 
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, require_known_keys
 from chpdet_plugin.models.assigner import Labels, ShipBatch
 from chpdet_plugin.models.head import STRIDE
+from chpdet_plugin.models.tile_model import WholeImages
 
 
 def gather_ships(instances: Sequence[InstanceData]) -> ShipBatch:
@@ -31,12 +33,13 @@ def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 @MODELS.register_module()
-class CHPDet(BaseDetector):
+class CHPDet(WholeImages, BaseDetector):
     """Finds each ship as a centre, a size and a bow. Predicted `bboxes` are (N, 6), laid out as `DirectedBoxes`.
 
     Args:
         neck: May be a list, applied in order.
-        roi_head: A second stage, such as `HullRefiner`.
+        bbox_head: Its `loss_weights` override those of every stage, by the name after `loss_` in the log.
+        roi_head: A `SecondStage`, such as `HullRefiner`.
         scout_head: A `ScoutHead`, if a finer level is to follow this network.
         train_cfg: Holds `assigner`, and may hold `lengths_px`: ships outside that range are left to other levels,
             and so are background here.
@@ -52,9 +55,12 @@ class CHPDet(BaseDetector):
         train_cfg: dict[str, Any] | None = None,
         test_cfg: dict[str, Any] | None = None,
         data_preprocessor: dict[str, Any] | None = None,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__(data_preprocessor=data_preprocessor)
-        bbox_head = dict(bbox_head)
+        super().__init__(data_preprocessor=data_preprocessor, init_cfg=init_cfg)
+        require_known_keys(train_cfg, ("assigner", "lengths_px"), "model.train_cfg")
+        bbox_head, train_cfg = dict(bbox_head), train_cfg or {}
+        loss_weights = bbox_head.pop("loss_weights", None) or {}
         if "refiner" in bbox_head:  # where format-1 checkpoints and their configs describe the second stage
             refiner = bbox_head.pop("refiner")
             roi_head = refiner and {**(roi_head or {}), **refiner}
@@ -63,11 +69,24 @@ class CHPDet(BaseDetector):
         self.neck = MODELS.build(neck) if neck else None
         # Before the head, as a stored optimiser state knows the parameters only by their order.
         self.roi_head = MODELS.build(roi_head, default_args=width) if roi_head else None
-        self.bbox_head = MODELS.build(bbox_head, default_args=dict(train_cfg=train_cfg, test_cfg=test_cfg))
+        self.bbox_head = MODELS.build(
+            bbox_head, default_args=dict(assigner=train_cfg.get("assigner"), test_cfg=test_cfg)
+        )
         self.scout_head = MODELS.build(scout_head, default_args=width) if scout_head else None
         self.test_cfg = self.bbox_head.test_cfg
-        self.lengths_px = (train_cfg or {}).get("lengths_px") or (0, math.inf)
+        self.lengths_px = train_cfg.get("lengths_px") or (0, math.inf)
+        parts = filter(None, (self.bbox_head, self.roi_head, self.scout_head))
+        defaults = {name: weight for part in parts for name, weight in part.loss_weights.items()}
+        require_known_keys(loss_weights, defaults, "model.bbox_head.loss_weights")
+        self.loss_weights = defaults | loss_weights
         self.to(memory_format=torch.channels_last)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Tensor], *args: Any, **kwargs: Any) -> None:
+        """MMEngine's tools load checkpoints without passing through our reader."""
+        renamed = with_current_names(state_dict)
+        state_dict.clear()
+        state_dict.update(renamed)
+        super()._load_from_state_dict(state_dict, *args, **kwargs)
 
     def extract_feat(self, batch_inputs: Tensor) -> Sequence[Tensor]:
         maps = self.backbone(batch_inputs.contiguous(memory_format=torch.channels_last))
@@ -91,13 +110,13 @@ class CHPDet(BaseDetector):
             losses |= self.roi_head.loss(batch_inputs, maps[-1], peaks, scores, in_range)
         if self.scout_head:
             losses |= self.scout_head.loss(maps[-1], labels)
-        return losses
+        return {f"loss_{name}": self.loss_weights[name] * loss for name, loss in losses.items()}
 
     def predict(self, batch_inputs: Tensor, batch_data_samples: SampleList, rescale: bool = True) -> SampleList:
         maps = self.extract_feat(batch_inputs)[-1]
         for image, features, sample in zip(batch_inputs, maps, batch_data_samples, strict=True):
             min_score = image.new_tensor(sample.get("min_score", 0))
-            boxes, scores, labels, bow_scores = self.detect_one(image[None], features[None], min_score)
+            boxes, scores, labels, bow_scores, sample.is_full = self.detect_one(image[None], features[None], min_score)
             if rescale and "scale_factor" in sample:  # a stock Resize came before
                 boxes[:, :4] /= boxes.new_tensor(sample.scale_factor).repeat(2)
             sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels, bow_scores=bow_scores)
@@ -107,15 +126,17 @@ class CHPDet(BaseDetector):
 
     def detect_one(
         self, image: Tensor, features: Tensor, min_score: Tensor, proposals: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """(N, 6) boxes, scores, labels and bow scores for a batch of one image. This is what gets exported.
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """(N, 6) boxes, scores, labels, bow scores, and whether the peaks reached their cap, for a batch of one.
 
-        Outside `proposals`, (P, 5), go through the second stage too. They come last, in order, whatever they score.
+        This is what gets exported. Outside `proposals`, (P, 5), go through the second stage too. They come last, in
+        order, whatever they score.
         """
         least = self.test_cfg["score_thr"]
         # With a second stage, a score is the geometric mean of both stages', so a weaker peak may still pass.
         floor = (min_score.square() if self.roi_head else min_score).clamp(min=least)
         boxes, scores, labels = self.bbox_head.predict_by_feat(features, floor)
+        is_full = (scores > floor).sum() >= self.test_cfg["max_per_img"]
         is_given, bow_scores = torch.zeros_like(scores), scores * torch.nan
         if self.roi_head:
             if proposals is not None:
@@ -126,7 +147,7 @@ class CHPDet(BaseDetector):
             scores = (scores * quality).sqrt() * (scores + is_given > floor)
         rows = ((scores > min_score.clamp(min=least)) | (is_given > 0)).nonzero()[:, 0]
         boxes = F.pad(boxes, (0, 1), value=float(self.bbox_head.coding.directed))
-        return boxes[rows], scores[rows], labels[rows], bow_scores[rows]
+        return boxes[rows], scores[rows], labels[rows], bow_scores[rows], is_full
 
     def _forward(self, batch_inputs: Tensor, batch_data_samples: SampleList | None = None) -> list[dict[str, Tensor]]:
         return self.bbox_head(self.extract_feat(batch_inputs))

@@ -6,18 +6,21 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS, TASK_UTILS
 from torch import Tensor, nn
 
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.errors import ChpdetError, require_known_keys
 from chpdet_plugin.models.assigner import Labels, ShipBatch, Targets
-from chpdet_plugin.models.codings import CODINGS, Values
+from chpdet_plugin.models.codings import CODINGS, Coding, Values
 from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
 from chpdet_plugin.models.frames import scaled
-from chpdet_plugin.models.losses import heatmap_focal_loss, l1, weighted_mean
+from chpdet_plugin.models.losses import heatmap_loss, l1, weighted_mean
 
 STRIDE = 4
 SEEN_SCORE = 0.1  # under this, the focal loss on a cell is next to nothing
+TEST_DEFAULTS: dict[str, Any] = dict(max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5))
 
 
 class Branch(nn.Module):
@@ -52,7 +55,7 @@ def patches_at(features: Tensor, cells: Tensor) -> Tensor:
 
 
 @MODELS.register_module()
-class CHPDetHead(nn.Module):
+class CHPDetHead(BaseModule):
     """Predicts ships from one stride-4 map per stack. The defaults are the paper's.
 
     Args:
@@ -61,11 +64,12 @@ class CHPDetHead(nn.Module):
         feat_channels: Hidden width of the branches read at cells.
         heatmap_channels: Hidden width of the two heatmaps, if not `feat_channels`.
         num_stacks: Each stack has its own branches. Losses are averaged, and the last stack predicts.
-        coding: "head_point", "angle" or "dense"; see `codings`.
+        coding: "head_point", "angle" or "dense", or the config of a registered `Coding`.
         head_heatmap: False leaves it out of the "dense" coding, where it only aids training.
         heatmap_bias: The starting logit of both heatmaps.
-        loss_weights: Overrides, by the name after `loss_` in the log.
-        train_cfg: Holds `assigner`.
+        loss_heatmap: A registered loss of both heatmaps' logits.
+        loss_bbox: A registered loss of the decoded (P, 5) boxes, in map cells, on top of the coding's own.
+        assigner: The detector passes that of its `train_cfg`.
         test_cfg: `max_per_img` peaks per tile; their `score_thr`; `head_thr` for head peaks; and
             `snap_limit`, how far a bow may move to one, as shares of length and beam, or None.
     """
@@ -77,25 +81,32 @@ class CHPDetHead(nn.Module):
         feat_channels: int = 256,
         heatmap_channels: int | None = None,
         num_stacks: int = 1,
-        coding: str = "head_point",
+        coding: str | dict[str, Any] = "head_point",
         head_heatmap: bool = True,
         heatmap_bias: float = -2.19,
-        loss_weights: dict[str, float] | None = None,
-        train_cfg: dict[str, Any] | None = None,
+        loss_heatmap: dict[str, Any] | None = None,
+        loss_bbox: dict[str, Any] | None = None,
+        assigner: dict[str, Any] | None = None,
         test_cfg: dict[str, Any] | None = None,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__()
-        if coding not in CODINGS:
-            raise ChpdetError(f"model.bbox_head.coding is {coding!r}; choose one of {list(CODINGS)}")
-        self.num_classes, self.coding = num_classes, CODINGS[coding]()
-        self.loss_weights = self.coding.loss_weights | (loss_weights or {})
-        self.assigner = TASK_UTILS.build((train_cfg or {}).get("assigner", dict(type="RotatedGaussianAssigner")))
-        defaults: dict[str, Any] = dict(max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5))
-        self.test_cfg = defaults | (test_cfg or {})
+        super().__init__(init_cfg)
+        if isinstance(coding, str) and coding not in CODINGS:
+            raise ChpdetError(f"model.bbox_head.coding is {coding!r}; give dict(type=...), or one of {list(CODINGS)}")
+        self.num_classes = num_classes
+        self.coding: Coding = CODINGS[coding]() if isinstance(coding, str) else TASK_UTILS.build(coding)
+        self.loss_heatmap = MODELS.build(loss_heatmap or dict(type="HeatmapFocalLoss"))
+        self.loss_bbox = MODELS.build(loss_bbox) if loss_bbox else None
+        self.assigner = TASK_UTILS.build(assigner or dict(type="RotatedGaussianAssigner"))
+        require_known_keys(test_cfg, TEST_DEFAULTS, "model.test_cfg")
+        self.test_cfg = TEST_DEFAULTS | (test_cfg or {})
 
-        has_head_heatmap = coding == "head_point" or (head_heatmap and self.coding.directed)
+        snaps = self.coding.snaps_to_heads
+        terms = ["centre_heatmap", "head_heatmap", *["head_offset"] * snaps, *["bbox"] * bool(loss_bbox)]
+        self.loss_weights = dict.fromkeys(terms, 1.0) | self.coding.loss_weights
+        has_head_heatmap = snaps or (head_heatmap and self.coding.directed)
         heatmaps = {"centre_heatmap": num_classes} | ({"head_heatmap": 1} if has_head_heatmap else {})
-        at_cells = self.coding.branches | ({"head_offset": 2} if coding == "head_point" else {})
+        at_cells = self.coding.branches | ({"head_offset": 2} if snaps else {})
         self.stacks: Any = nn.ModuleList(
             nn.ModuleDict(
                 {
@@ -122,15 +133,17 @@ class CHPDetHead(nn.Module):
             return self.assigner.assign(ships, ignored, (batch, self.num_classes, height, width))
 
     def loss_by_feat(self, maps: Sequence[Tensor], labels: Labels) -> tuple[Values, Tensor]:
-        """The losses, and the last stack's centre logits, from which a second stage takes its proposals."""
+        """The losses, unweighted, and the last stack's centre logits, from which a second stage takes its proposals."""
         targets = self.get_targets(labels.ships, labels.ignored, maps[0])
         losses: dict[str, Any] = defaultdict(float)
         for branches, features in zip(self.stacks, maps, strict=True):
             centre_logits = branches["centre_heatmap"](features)
             mask = targets.centre_mask & ~self._may_be_unlabelled(features, centre_logits, labels.unlabelled_below_px)
-            centre_loss = heatmap_focal_loss(centre_logits, targets.centre_heatmap, mask, targets.image_weights)
+            centre_loss = heatmap_loss(
+                self.loss_heatmap, centre_logits, targets.centre_heatmap, mask, targets.image_weights
+            )
             for name, loss in ({"centre_heatmap": centre_loss} | self._box_losses(branches, features, targets)).items():
-                losses[f"loss_{name}"] += loss * self.loss_weights.get(name, 1) / len(maps)
+                losses[name] += loss / len(maps)
         return dict(losses), centre_logits
 
     @torch.no_grad()
@@ -147,9 +160,18 @@ class CHPDetHead(nn.Module):
         values = self._values_at(branches, features, targets.cells)
         box_errors = self.coding.errors(values, targets.cells[:, 1:].float(), targets.boxes)
         losses = {name: weighted_mean(errors, targets.weights) for name, errors in box_errors.items()}
+        if self.loss_bbox:
+            decoded, total = (
+                self.coding.decode(values, targets.cells[:, 1:].float()),
+                targets.weights.sum().clamp(min=1),
+            )
+            weight = targets.weights[:, None].expand(-1, 5)
+            losses["bbox"] = self.loss_bbox(decoded, targets.boxes[:, :5], weight=weight, avg_factor=total)
         if "head_heatmap" in branches:
             head_logits = branches["head_heatmap"](features)
-            losses["head_heatmap"] = heatmap_focal_loss(head_logits, targets.head_heatmap, targets.head_mask)
+            losses["head_heatmap"] = heatmap_loss(
+                self.loss_heatmap, head_logits, targets.head_heatmap, targets.head_mask
+            )
         if "head_offset" in branches:
             errors = l1(branches["head_offset"].at(patches_at(features, targets.head_cells)), targets.head_offsets)
             losses["head_offset"] = weighted_mean(errors, torch.ones_like(errors))

@@ -2,18 +2,28 @@
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from mmrotate.registry import MODELS
+from torch import Tensor, nn
 
 from chpdet_plugin.models.frames import turned
 
 
-def heatmap_focal_loss(logits: Tensor, target: Tensor, mask: Tensor, weights: Tensor | float = 1) -> Tensor:
-    """CornerNet's focal loss, exponents 2 and 4, per peak. Outside `mask` only peaks count."""
-    logits = logits.float()
-    score, is_peak = logits.sigmoid(), target == 1
-    missed = (1 - score).square() * F.softplus(-logits)
-    invented = (1 - target).square().square() * score.square() * F.softplus(logits) * mask
-    return (torch.where(is_peak, missed, invented) * weights).sum() / (is_peak * weights).sum().clamp(min=1)
+@MODELS.register_module()
+class HeatmapFocalLoss(nn.Module):
+    """CornerNet's focal loss, with exponents 2 and 4. Unlike MMDetection's, it takes logits."""
+
+    def forward(self, logits: Tensor, target: Tensor, weight: Tensor, avg_factor: Tensor) -> Tensor:
+        score = logits.sigmoid()
+        missed = (1 - score).square() * F.softplus(-logits)
+        invented = (1 - target).square().square() * score.square() * F.softplus(logits)
+        return (torch.where(target == 1, missed, invented) * weight).sum() / avg_factor
+
+
+def heatmap_loss(loss: nn.Module, logits: Tensor, target: Tensor, mask: Tensor, weights: Tensor | float = 1) -> Tensor:
+    """`loss` per peak. Outside `mask` only peaks count."""
+    is_peak = target == 1
+    weight, peaks = ((mask | is_peak) * weights).float(), (is_peak * weights).sum().clamp(min=1)
+    return loss(logits.float(), target, weight=weight, avg_factor=peaks)
 
 
 def weighted_mean(errors: Tensor, weights: Tensor) -> Tensor:

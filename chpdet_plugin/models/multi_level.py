@@ -3,22 +3,26 @@
 from typing import Any
 
 from mmdet.structures import SampleList
-from mmengine.model import BaseModel
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModel, ModuleDict
 from mmrotate.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.models.tile_model import WholeImages
 
 
 @MODELS.register_module()
-class MultiLevelCHPDet(BaseModel):
+class MultiLevelCHPDet(WholeImages, BaseModel):
     """Hands each image to the network that its dataset or level names. The networks share no weights."""
 
-    def __init__(self, networks: dict[str, dict[str, Any]]) -> None:
-        super().__init__()
-        self.networks: Any = nn.ModuleDict({name: MODELS.build(network) for name, network in networks.items()})
+    def __init__(self, networks: dict[str, dict[str, Any]], init_cfg: OptMultiConfig = None) -> None:
+        super().__init__(init_cfg=init_cfg)
+        self.networks: Any = ModuleDict({name: MODELS.build(network) for name, network in networks.items()})
 
-    def forward(self, inputs: list[Tensor], data_samples: SampleList, mode: str = "tensor") -> Any:
+    def forward(self, inputs: Any, data_samples: SampleList | None = None, mode: str = "tensor") -> Any:
+        if data_samples is None:  # as for counting operations
+            return {name: network(inputs) for name, network in self.networks.items()}
         names = [sample.get("network") for sample in data_samples]
         if not set(names) <= set(self.networks):
             raise ChpdetError(f"each training dataset and level must name a `network` from {list(self.networks)}")
@@ -33,8 +37,3 @@ class MultiLevelCHPDet(BaseModel):
                 else:
                     predictions |= dict(zip(rows, outputs, strict=True))
         return losses if mode == "loss" else [predictions[row] for row in sorted(predictions)]
-
-
-def networks_of(model: Any) -> dict[str, Any]:
-    """By name, which is "" for a model that is one network."""
-    return dict(model.networks) if isinstance(model, MultiLevelCHPDet) else {"": model}

@@ -6,6 +6,8 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
@@ -17,11 +19,11 @@ def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int
 
 
 @MODELS.register_module()
-class TopDownNeck(nn.Module):
+class TopDownNeck(BaseModule):
     """A light top-down path that narrows as the maps grow. Both channel lists run fine to coarse."""
 
-    def __init__(self, in_channels: Sequence[int], channels: Sequence[int]) -> None:
-        super().__init__()
+    def __init__(self, in_channels: Sequence[int], channels: Sequence[int], init_cfg: OptMultiConfig = None) -> None:
+        super().__init__(init_cfg)
         self.laterals = nn.ModuleList(conv_block(*pair, 1) for pair in zip(in_channels, channels, strict=True))
         self.mixers = nn.ModuleList(conv_block(width, width) for width in channels)
         self.narrowers = nn.ModuleList(nn.Conv2d(coarse, fine, 1, bias=False) for fine, coarse in pairwise(channels))
@@ -67,11 +69,13 @@ def _learned_upsampling(channels: int, factor: int) -> nn.Module:
 
 
 @MODELS.register_module()
-class DLAUpNeck(nn.Module):
+class DLAUpNeck(BaseModule):
     """DLA's upsampling path, ending in `in_channels[0]` channels. `deform` switches DCNv2 on."""
 
-    def __init__(self, in_channels: Sequence[int] = (64, 128, 256, 512), deform: bool = True) -> None:
-        super().__init__()
+    def __init__(
+        self, in_channels: Sequence[int] = (64, 128, 256, 512), deform: bool = True, init_cfg: OptMultiConfig = None
+    ) -> None:
+        super().__init__(init_cfg)
         levels = len(in_channels)
         self.rounds = nn.ModuleList(
             _Aggregation([in_channels[-done - 1]] * (done + 1), [2] * (done + 1), in_channels[-done - 2], deform)

@@ -5,6 +5,8 @@ from functools import reduce
 
 import torch
 import torch.nn.functional as F
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
@@ -49,13 +51,18 @@ class OrientationPooledConv(nn.Conv2d):
 
 
 @MODELS.register_module()
-class OIMNeck(nn.Module):
+class OIMNeck(BaseModule):
     """An OIM for each stack's map. `rotating=False` puts two plain convolutions there, as the paper's control."""
 
     def __init__(
-        self, in_channels: int = 64, out_channels: int = 64, num_stacks: int = 1, rotating: bool = True
+        self,
+        in_channels: int = 64,
+        out_channels: int = 64,
+        num_stacks: int = 1,
+        rotating: bool = True,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__()
+        super().__init__(init_cfg)
 
         def module() -> nn.Module:
             if rotating:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
 from timm.models.resnet import BasicBlock
 from torch import Tensor, nn
@@ -11,11 +13,13 @@ from chpdet_plugin.models.necks import conv_block
 
 
 @MODELS.register_module()
-class PlainBackbone(nn.Module):
+class PlainBackbone(BaseModule):
     """Maps of strides 4, 8, 16 and so on. Each stage halves the map, then has `depths` residual blocks."""
 
-    def __init__(self, channels: Sequence[int], depths: Sequence[int], stem_channels: int = 16) -> None:
-        super().__init__()
+    def __init__(
+        self, channels: Sequence[int], depths: Sequence[int], stem_channels: int = 16, init_cfg: OptMultiConfig = None
+    ) -> None:
+        super().__init__(init_cfg)
         self.stem = conv_block(3, stem_channels, stride=2)
         self.stages = nn.ModuleList(
             nn.Sequential(conv_block(before, width, stride=2), *(BasicBlock(width, width) for _ in range(depth)))

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import torch
 import torch.nn.functional as F
+from mmdet.utils import OptMultiConfig
 from mmrotate.registry import MODELS
 from torch import Tensor, nn
 
@@ -16,6 +17,7 @@ from chpdet_plugin.models.assigner import Labels, inside
 from chpdet_plugin.models.frames import turned
 from chpdet_plugin.models.losses import box_error, weighted_mean
 from chpdet_plugin.models.necks import conv_block
+from chpdet_plugin.models.second_stage import SecondStage
 
 WINDOW = (1.35, 2.0)  # what is sampled, in lengths and beams
 JITTER = (0.07, 0.16, 0.11, 0.16, 0.06)  # of training boxes: along, across, log length, log beam, radians
@@ -68,7 +70,7 @@ def similarity(first: Tensor, second: Tensor) -> Tensor:
 
 
 @MODELS.register_module()
-class HullRefiner(nn.Module):
+class HullRefiner(SecondStage):
     """Tightens boxes, picks the bow and rates each box.
 
     Args:
@@ -92,10 +94,12 @@ class HullRefiner(nn.Module):
         grid: tuple[int, int] = (20, 8),
         peak_pool: int = 0,
         bow_temperature: float | None = None,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__()
+        super().__init__(init_cfg)
         self.num_peaks, self.num_jittered, self.passes = num_peaks, num_jittered, passes
         self.grid, self.peak_pool, self.bow_temperature = grid, max(peak_pool, num_peaks), bow_temperature
+        self.loss_weights = {"refined_box": 3, "refined_bow": 1, "refined_score": 2}
         self.pixel_stem = nn.Sequential(conv_block(3, 16, stride=2), conv_block(16, 32, stride=2))
         self.trunk = nn.Sequential(
             conv_block(in_channels + 32, channels, stride=2),
@@ -120,7 +124,6 @@ class HullRefiner(nn.Module):
         return moved(boxes, torch.cat([steps[..., :4], turn], dim=-1)), outputs[..., 5], outputs[..., 6]
 
     def refine(self, images: Tensor, features: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Final (R, 5) boxes of one image, their quality from 0 to 1, and the chance that each bow is right."""
         for _ in range(self.passes):
             boxes = self(windows_of(images, features, boxes[None], self.grid), boxes[None])[0][0]
         both_ends = torch.cat([boxes, reversed_where(boxes, True)])
@@ -137,9 +140,8 @@ class HullRefiner(nn.Module):
     def loss(
         self, images: Tensor, features: Tensor, peaks: Tensor, peak_scores: Tensor, labels: Labels
     ) -> dict[str, Tensor]:
-        """`peaks` are the first stage's best (B, peak_pool, 5) boxes."""
         if self.peak_pool > self.num_peaks:
-            picks = torch.multinomial(peak_scores.clamp(min=1e-6), self.num_peaks)
+            picks = torch.multinomial(peak_scores.nan_to_num().clamp(min=1e-6), self.num_peaks)
             peaks = peaks.gather(1, picks[..., None].expand(-1, -1, 5))
         ships = _per_image(labels, images)
         boxes = torch.cat([peaks, self._jittered(ships, peaks)], dim=1)
@@ -159,9 +161,9 @@ class HullRefiner(nn.Module):
         bow_error = F.binary_cross_entropy_with_logits(forward_logits, (turn.cos() > 0).float(), reduction="none")
         quality_error = F.binary_cross_entropy_with_logits(quality_logits, quality, reduction="none")
         return {
-            "loss_refined_box": 3 * weighted_mean(error, matched),
-            "loss_refined_bow": weighted_mean(bow_error, matched * truth[..., 5]),
-            "loss_refined_score": 2 * weighted_mean(quality_error, ~(near & (truth[..., 6] < 0) | may_be_unlabelled)),
+            "refined_box": weighted_mean(error, matched),
+            "refined_bow": weighted_mean(bow_error, matched * truth[..., 5]),
+            "refined_score": weighted_mean(quality_error, ~(near & (truth[..., 6] < 0) | may_be_unlabelled)),
         }
 
     def _jittered(self, ships: Tensor, peaks: Tensor) -> Tensor:

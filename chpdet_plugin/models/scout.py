@@ -2,26 +2,33 @@
 
 import torch
 import torch.nn.functional as F
+from mmdet.utils import OptMultiConfig
+from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
-from torch import Tensor, nn
+from torch import Tensor
 
 from chpdet_plugin.models.assigner import Labels, draw_gaussians, inside
 from chpdet_plugin.models.head import STRIDE, Branch
-from chpdet_plugin.models.losses import heatmap_focal_loss
+from chpdet_plugin.models.losses import HeatmapFocalLoss, heatmap_loss
 
 CELL_PX = 8  # of the map that it predicts
 NEGLIGIBLE_PX = 10  # an image that may leave longer vessels unlabelled cannot teach where there are none
 
 
 @MODELS.register_module()
-class ScoutHead(nn.Module):
+class ScoutHead(BaseModule):
     """Marks the centres of vessels shorter than `max_length_px`, of any class."""
 
     def __init__(
-        self, in_channels: int, max_length_px: float = 40, channels: int = 16, loss_weight: float = 0.5
+        self,
+        in_channels: int,
+        max_length_px: float = 40,
+        channels: int = 16,
+        loss_weight: float = 0.5,
+        init_cfg: OptMultiConfig = None,
     ) -> None:
-        super().__init__()
-        self.max_length_px, self.loss_weight = max_length_px, loss_weight
+        super().__init__(init_cfg)
+        self.max_length_px, self.loss_weights = max_length_px, {"scout": loss_weight}
         self.heatmap = Branch(in_channels, channels, 1, bias=-4.6)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -39,4 +46,4 @@ class ScoutHead(nn.Module):
         complete = (labels.unlabelled_below_px <= NEGLIGIBLE_PX).view(-1, 1, 1, 1)
         # A lone boat is the one that could be missed, so a marina weighs little more than it does.
         weights = images.bincount(minlength=batch).clamp(min=1).view(-1, 1, 1, 1) ** -0.7
-        return {"loss_scout": self.loss_weight * heatmap_focal_loss(self.heatmap(features), target, complete, weights)}
+        return {"scout": heatmap_loss(HeatmapFocalLoss(), self.heatmap(features), target, complete, weights)}
