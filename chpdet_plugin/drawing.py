@@ -13,7 +13,7 @@ from chpdet_plugin.imagery.scene import Scene
 
 MAX_SIDE_PX = 4096  # larger scenes are drawn as an overview
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
-YELLOW, GREEN, RED, BLUE, PINK, WHITE = "#f0e442", "#00d99e", "#ff5e00", "#56b4e9", "#ec79c7", "#ffffff"
+YELLOW, GREEN, ORANGE, BLUE, PINK, WHITE = "#f0e442", "#00d99e", "#ff5e00", "#56b4e9", "#ec79c7", "#ffffff"
 
 
 def overview_scale(size: tuple[int, int], max_side_px: int = MAX_SIDE_PX) -> float:

@@ -112,6 +112,25 @@ def test_reject_flip_undo_reload_save_apply(page, downloads):
     assert ids() == [first, second, third, fourth]
 
 
+def test_changes_between_an_apply_and_a_reload_are_not_lost(page, downloads):
+    first, second, *rest = ids()
+    page.open().press("x", "x")
+    page.apply(downloads)
+    page.press("z")
+    page.apply(downloads)
+    assert ids() == [second, *rest]
+    page.press(Keys.HOME, "k")
+    page.driver.refresh()
+    assert page.cards(".keep") == [first]
+    page.apply(downloads)
+    assert ids() == [first, second, *rest]
+
+
+def test_keeping_the_rest_leaves_flips_and_rejections(page):
+    page.open().press("f", "x", Keys.HOME, "k", "a", "k")
+    assert page.find("#verdict-counts").text.startswith("2 kept · 1 flipped · 1 rejected")
+
+
 def test_filters_count_live_and_many_ships_are_judged_at_once(page):
     all_ids = ids()
     page.open().find("#threshold").send_keys(*[Keys.RIGHT] * 5)

@@ -165,10 +165,23 @@ def test_an_edited_label_file_takes_in_verdicts_and_keeps_its_edits(ids):
     assert label_headings("labelimg2/a.xml") == [90, 210, 45, 0]
 
 
+def test_an_emptied_label_file_stays_so_and_a_rejected_ship_at_the_edge_leaves_an_edited_one(ids):
+    write_tiff("sea.tif", paint_ships((60, 60), []))
+    write_tiff("edge.tif", paint_ships((200, 100), [box(12, 50, 90, 30, 40), box(150, 50, 40, 10, 0)]))
+    main(["detect", "sea.tif", "edge.tif", "--out", "out", "--labels", "yolo"])
+    Path("out/yolo/a.txt").write_text("")
+    kept, _ = (edited := Path("out/yolo/edge.txt")).read_text().splitlines()
+    edited.write_text(edited.read_text() + "0 0.5 0.5 0.1 0.1\n")
+    apply(f"id,verdict\n{ids[0]},flip\n{column('id')[-1]},reject\n")
+    assert Path("out/yolo/a.txt").read_text() == "" and edited.read_text().splitlines() == [kept, "0 0.5 0.5 0.1 0.1"]
+
+
 def test_without_its_image_the_tables_are_still_corrected_and_the_pictures_catch_up(ids, capsys):
     os.rename("a.tif", "away.tif")
     assert apply(f"id,verdict\n{ids[0]},reject\n") == 1 and column("id") == ids[1:]
     assert "a.tif: is no longer there" in capsys.readouterr().err and len(os.listdir("out/chips/a")) == 3
+    apply(f"id,verdict\n{ids[0]},clear\n{ids[1]},reject\n")
+    assert label_headings("dota/a.txt") == [0, 210]
     os.rename("away.tif", "a.tif")
     assert main(["review", "out", "--apply", "v.csv"]) == 0 and len(os.listdir("out/chips/a")) == 2
 

@@ -28,7 +28,7 @@ def draw_result(
     missed = np.setdiff1d(np.arange(len(result.truth)), matches.truth[hit])
     outcomes = {
         "right bow": (drawing.GREEN, hit & (error <= BOW_TOLERANCE_DEG)),
-        "wrong bow": (drawing.RED, hit & (error > BOW_TOLERANCE_DEG)),
+        "wrong bow": (drawing.ORANGE, hit & (error > BOW_TOLERANCE_DEG)),
         "bow not judged": (drawing.BLUE, ~false_alarm & ~(hit & np.isfinite(error))),
         "false alarm": (drawing.PINK, false_alarm),
     }

@@ -66,7 +66,7 @@ def plot_one_model(path: Path, scores: Scores, score_thr: float, by_length: Mapp
         levels, *shares = threshold_curves(scores)
         for name, share in zip(("precision", "recall", "F1"), shares, strict=True):
             thresholds.plot(levels, share, label=name)
-        thresholds.axvline(score_thr, color="grey", linestyle=":", label="the threshold used")
+        thresholds.axvline(score_thr, color="grey", linestyle=":", label="used")
         thresholds.set(xlabel="score threshold", ylabel="%, at IoU 0.5", xlim=(0, 1))
         places = np.arange(len(by_length))
         for shift, name in ((-0.2, "precision"), (0.2, "recall")):
@@ -75,7 +75,7 @@ def plot_one_model(path: Path, scores: Scores, score_thr: float, by_length: Mapp
         lengths.set(xlabel="length, px", ylabel=f"%, at a score of {score_thr:g}")
         for axes in (curves, thresholds, lengths):
             axes.set_ylim(0, 102)
-            axes.legend(loc="lower left")
+            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=4, frameon=False, columnspacing=0.8)
 
 
 def plot_heading_errors(path: Path, runs: Mapping[str, Scores]) -> None:

@@ -21,7 +21,6 @@ USUAL_BEAM_SHARE, MAX_BEAM_SHARE = 0.22, 0.5  # of the length, for a first guess
 GUESS_WEIGHT = 0.6  # only the second stage has rated it
 SURE_MERIT, DOUBTFUL_MERIT = 0.4, 0.2
 RIVAL_DEG, RIVAL_SHARE = 20, 0.75  # the axis is in doubt if one this far off has this share of its merit
-LEVEL_ASPECT = 3  # no slanting ship has an envelope this slender
 SURE_BOW_SCORE = 0.9
 # How far each may be off: the model's log length, log beam and angle, and a side of the given box by its diagonal.
 MODEL_SPREADS, ENVELOPE_SPREAD = np.array([0.05, 0.1, 0.04]), 0.005
@@ -89,7 +88,7 @@ def _orient_cells(
 
     is_rival = np.abs(np.sin(found.boxes[:, 4] - found.boxes[best[owners], 4])) > np.sin(np.radians(RIVAL_DEG))
     has_rival = np.bincount(owners, is_rival & (merits > RIVAL_SHARE * merits[best[owners]]), len(chips)) > 0
-    is_level = envelopes[:, 2:].max(axis=1) > LEVEL_ASPECT * envelopes[:, 2:].min(axis=1)
+    is_level = envelopes[:, 2:].max(axis=1) > geometry.LEVEL_ASPECT * envelopes[:, 2:].min(axis=1)
     is_doubtful = (has_rival | (merits[best] < DOUBTFUL_MERIT)) & ~is_level
     boxes = fitted_into(found.boxes[best], envelopes[:, 2:])
     boxes[:, 5] = (found.bow_scores[best] > SURE_BOW_SCORE) & ~is_doubtful & (merits[best] >= DOUBTFUL_MERIT)

@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -106,8 +105,10 @@ class Ships(list[Ship]):
         """The ships on their image, or on black if that can no longer be read."""
         scale = drawing.overview_scale(self.size, PREVIEW_SIDE_PX)
         picture = Image.new("RGB", scaled_size(self.size, scale))
-        with suppress(ChpdetError):
+        try:
             picture = self.preview() if self.preview else picture
+        except ChpdetError:
+            drawing.draw_legend(picture, {"The image is closed or gone.": drawing.WHITE})
         draw_ships(picture, self, scale)
         return picture
 

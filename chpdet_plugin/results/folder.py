@@ -66,8 +66,7 @@ class OutputFolder:
         paths = [place.relative and os.path.join(os.path.realpath(self.path), place.relative), place.absolute]
         return next((os.path.realpath(path) for path in paths if path and os.path.exists(path)), None)
 
-    def open_scene(self, record: Record) -> RasterScene:
-        """The pixels that were searched."""
+    def searched_scene(self, record: Record) -> RasterScene:
         place = record.place
         if not (path := self.locate(place)):
             raise ChpdetError(f"{place.image}: is no longer there; run `chpdet detect` on it where it is now")
@@ -120,7 +119,7 @@ class OutputFolder:
 
     def is_ours(self, name: str) -> bool:
         path = self.path / name
-        return path.is_file() and (self._ours / file_digest(path)).exists()
+        return path.is_file() and self._marker(name, path).exists()
 
     def remove(self, name: str) -> None:
         """Unless someone else has written or edited it."""
@@ -133,7 +132,7 @@ class OutputFolder:
         path = self.path / name
         with whole_file(path) as scratch:
             write(scratch)
-            (self._ours / file_digest(scratch)).touch()
+            self._marker(name, scratch).touch()
             if not self.is_ours(name):
                 self.move_aside(name, "is not as this version wrote it")
 
@@ -147,6 +146,12 @@ class OutputFolder:
         """Under a suffix that no reader of labels takes for one."""
         names = (self.path / f"{name}.kept-{number}" for number in count(1))
         return Path(shutil.copy2(self.path / name, next(name for name in names if not os.path.lexists(name))))
+
+    def _marker(self, name: str, content: Path) -> Path:
+        """An empty file goes by its name, or one scene without ships would make every emptied file ours."""
+        return self._ours / (
+            file_digest(content) if content.stat().st_size else hashlib.sha1(os.fsencode(name)).hexdigest()
+        )
 
     def _file(self, key: str) -> Path:
         return self._state / f"{key}.json"

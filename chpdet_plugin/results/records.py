@@ -49,7 +49,7 @@ class Record:
     finished_key: str = ""  # of the last request that was carried out, or that failed
     error: str | None = None  # why the scene could not be searched; earlier findings stay
     output_errors: list[str] = field(default_factory=list)
-    verdicts_shown: dict[str, str] = field(default_factory=dict)  # those that `outputs` have taken in
+    verdicts_shown: dict[str, dict[str, str]] = field(default_factory=dict)  # by output, those that it has taken in
 
     def to_dict(self) -> dict[str, Any]:
         findings = vars(self.findings) | dict(ships=list(map(vars, self.findings.ships)))

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,13 @@ import numpy as np
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import read_json, write_text
+from chpdet_plugin.geometry import Array
 from chpdet_plugin.inference.ships import Ship
-from chpdet_plugin.labels.base import LabelledObject
+from chpdet_plugin.labels.base import LabelledObject, label_boxes
 from chpdet_plugin.results.records import FORMAT_VERSION
 
 KEEP, REJECT, FLIP = "keep", "reject", "flip"
+CLEAR = "clear"  # in a file of verdicts, takes an earlier one back
 SAME_SHIP_IOU = 0.5
 UNTOUCHED_IOU = 0.9  # a label that fits the model's box worse has been redrawn, and is the user's own
 
@@ -45,22 +47,39 @@ def as_label(ship: Ship) -> LabelledObject:
     return LabelledObject(ship.label, ship.box[:5], bool(ship.box[5]), difficult=False)
 
 
-def carried_into(
-    labels: Sequence[LabelledObject], ships: Iterable[Ship], earlier: Verdicts, later: Verdicts
-) -> list[LabelledObject]:
-    """Labels that a user has edited, with each change of verdict made in them too and all else as it was."""
-    changed = [ship for ship in ships if earlier.get(ship.id or "", KEEP) != later.get(ship.id or "", KEEP)]
-    boxes = [np.array([one.box[:5] for one in group]).reshape(-1, 5) for group in (changed, labels)]
-    rows, columns, ious = geometry.overlapping_pairs(*boxes)
-    closest = {rows[pair]: (columns[pair], ious[pair]) for pair in np.argsort(ious)}
-    result: list[LabelledObject | None] = list(labels)
-    for row, ship in enumerate(changed):
-        (column, iou), wanted = closest.get(row, (0, 0)), list(map(as_label, reviewed([ship], later)))
-        if not wanted:
-            if iou > UNTOUCHED_IOU:
-                result[column] = None
-        elif iou < SAME_SHIP_IOU:
-            result += wanted if earlier.get(ship.id or "") == REJECT else []
-        elif np.cos((label := labels[column]).box[4] - wanted[0].box[4]) < 0:
-            result[column] = replace(label, box=(*label.box[:4], label.box[4] + np.pi))
-    return [label for label in result if label]
+@dataclass
+class Amendments:
+    """To a label file that a user has edited."""
+
+    replaced: dict[str, LabelledObject | None] = field(default_factory=dict)  # by place in the file; None removes
+    added: list[LabelledObject] = field(default_factory=list)
+    redrawn: int = 0  # rejected ships that stay, as the user has made them their own
+
+
+def amendments(
+    labels: Sequence[LabelledObject], ships: Sequence[Ship], written: Array, earlier: Verdicts, later: Verdicts
+) -> Amendments:
+    """What each change of verdict means for the labels. `written` are the ships' boxes as their format holds them."""
+    rows, columns, ious = geometry.overlapping_pairs(written, label_boxes(labels))
+    closest = {
+        rows[pair]: (labels[columns[pair]], ious[pair]) for pair in np.argsort(ious) if ious[pair] > SAME_SHIP_IOU
+    }
+    changes = Amendments()
+    for row, ship in enumerate(ships):
+        before, after = (verdicts.get(ship.id or "", KEEP) for verdicts in (earlier, later))
+        if before == after:
+            continue
+        wanted = as_label(ship.reversed() if after == FLIP else ship)
+        if row not in closest:
+            if before == REJECT:
+                changes.added.append(wanted)
+            continue
+        label, iou = closest[row]
+        *place_and_size, angle = label.box
+        if after == REJECT and iou > UNTOUCHED_IOU:
+            changes.replaced[label.place] = None
+        elif after == REJECT:
+            changes.redrawn += 1
+        elif np.cos(angle - wanted.box[-1]) < 0:
+            changes.replaced[label.place] = replace(label, box=(*place_and_size, angle + np.pi))
+    return changes

@@ -33,7 +33,6 @@ def build_page(folder: OutputFolder, records: Sequence[Record]) -> list[str]:
     faults = map_on_cores(partial(_update_pictures, folder), records, "scenes")
     data = dict(
         name=folder.path.resolve().name,
-        path=str(folder.path),
         storageKey=_storage_key(folder),
         tilePx=tiles.TILE_PX,
         tileSuffix=PICTURE_SUFFIX,
@@ -71,7 +70,7 @@ def _update_pictures(folder: OutputFolder, record: Record) -> str | None:
     if read_json(stamp_file) == stamp:
         return None
     try:
-        with folder.open_scene(record) as scene:
+        with folder.searched_scene(record) as scene:
             for path in [stamp_file, *pictures.glob(f"*{PICTURE_SUFFIX}")]:
                 path.unlink(missing_ok=True)
             pictures.mkdir(parents=True, exist_ok=True)

@@ -3,9 +3,10 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from chpdet_plugin.commands.review.build import PAGE_NAME, build_page
-from chpdet_plugin.commands.review.verdict_file import CLEAR, read_verdicts
+from chpdet_plugin.commands.review.verdict_file import read_verdicts
 from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import read_json
@@ -13,6 +14,7 @@ from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.outputs import Wanted, write_outputs
 from chpdet_plugin.results.records import SEARCHED, STATE_FOLDER, Record
 from chpdet_plugin.results.tables import SETTINGS_FILE, write_tables
+from chpdet_plugin.results.verdicts import CLEAR
 
 IDS_SHOWN = 10
 
@@ -66,7 +68,12 @@ def _apply(folder: OutputFolder, records: list[Record], verdict_file: Path) -> t
         return record.output_errors
 
     failures += [fault for faults in map_on_cores(refresh, records, "scenes") for fault in faults]
-    # The tables tell the latest run's settings from those of earlier scenes, and a review is no run.
-    stated, own = read_json(folder.path / SETTINGS_FILE), max((one.findings.settings for one in records), key=len)
-    failures += write_tables(folder, records, {name: stated.get(name, value) for name, value in own.items()})
+    failures += write_tables(folder, records, _latest_settings(folder, records))
     return sum(earlier.get(key) != folder.verdicts.get(key) for key in merged), failures
+
+
+def _latest_settings(folder: OutputFolder, records: list[Record]) -> dict[str, Any]:
+    """Those of the last `detect`, as it wrote them down; failing that, of the last scene that has any."""
+    recorded = {name: value for record in records for name, value in record.findings.settings.items()}
+    written = read_json(folder.path / SETTINGS_FILE)
+    return {name: written.get(name, value) for name, value in recorded.items()}

@@ -45,7 +45,8 @@ def write_tiles(scene: Scene, kept: dict[int, list[tuple[int, int]]], folder: Pa
             for column, left in enumerate(range(0, picture.width, TILE_PX)):
                 if wanted is None or (column, row) in wanted:
                     tile = picture.crop((left, 0, min(left + TILE_PX, picture.width), picture.height))
-                    # With full colour resolution, since a boat can be a few pixels wide.
+                    # With full colour resolution, since a boat can be a few pixels wide. The suffix
+                    # keeps `detect` from taking it for imagery.
                     tile.save(folder / f"{level}-{column}-{row}{PICTURE_SUFFIX}", quality=88, subsampling=0)
             yield np.asarray(picture.reduce(2))
 

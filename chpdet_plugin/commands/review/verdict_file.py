@@ -5,9 +5,8 @@ from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.labels.base import name_key
-from chpdet_plugin.results.verdicts import FLIP, KEEP, REJECT
+from chpdet_plugin.results.verdicts import CLEAR, FLIP, KEEP, REJECT
 
-CLEAR = "clear"  # takes an earlier verdict back
 MAX_FILE_MB = 500
 MAX_TITLE_LINES = 50
 
@@ -47,4 +46,7 @@ def _header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             names = list(map(name_key, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])))
             if names.count("id") == names.count("verdict") == 1:
                 return number, delimiter, names
-    raise ChpdetError(f"{path}: has no header with one column `id` and one `verdict`; add it, and save as CSV UTF-8")
+    raise ChpdetError(
+        f"{path}: has no header with one column `id` and one `verdict`; add it, and save as CSV UTF-8 under a name "
+        "other than detections.csv, which is written anew"
+    )

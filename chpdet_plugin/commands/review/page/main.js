@@ -11,7 +11,7 @@ const SORT_KEYS = {
 };
 
 const verdicts = new Verdicts();
-const tiles = new Tiles(redraw);
+const tiles = new Tiles(redraw, () => notify("The pictures are missing. Keep the folder review_files beside this page."));
 const gallery = new Gallery(tiles, pickInGallery, judgeOne, zoomToCurrent);
 const map = new SceneMap(tiles, redraw, pickOnMap, inArea => select(inArea, inArea[0], false));
 
@@ -154,9 +154,18 @@ function stepScene(places) {
 
 // Verdicts
 
-/** A second flip turns a ship back. One without a bow has nothing to flip. */
-function judge(targets, verdict) {
-  verdicts.give(targets, ship => (verdict !== "flip" ? verdict : !ship.hasBow ? ship.verdict : ship.verdict === "flip" ? "keep" : "flip"));
+function verdictAfter(ship, pressed, keepsTheRest) {
+  if (pressed === "flip") return !ship.hasBow ? ship.verdict : ship.verdict === "flip" ? "keep" : "flip";
+  // A flipped ship looks right, and so invites a keep.
+  const stays = pressed === "keep" && (ship.verdict === "flip" || (keepsTheRest && ship.verdict === "reject"));
+  return stays ? ship.verdict : pressed;
+}
+
+function judge(targets, pressed) {
+  const keepsTheRest = targets.some(ship => ship.verdict === UNDECIDED);
+  const overturned = targets.filter(ship => ![UNDECIDED, verdictAfter(ship, pressed, keepsTheRest)].includes(ship.verdict));
+  verdicts.give(targets, ship => verdictAfter(ship, pressed, keepsTheRest));
+  if (targets.length > 1 && overturned.length) notify(`That replaced ${counted(overturned.length, "earlier verdict")}. Z undoes it.`);
   filterShips();
 }
 
@@ -181,9 +190,10 @@ function retrace(changed) {
 }
 
 function save() {
-  const address = URL.createObjectURL(new Blob([verdicts.csv()], { type: "text/csv" }));
+  const address = URL.createObjectURL(new Blob([verdicts.saveAsCsv()], { type: "text/csv" }));
   Object.assign(document.createElement("a"), { href: address, download: "verdicts.csv" }).click();
-  notify(`Saved among your downloads. To update the tables, give the newest such file to:\nchpdet review "${data.path}" --apply verdicts.csv`);
+  const folder = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "").replace(/^\/(?=\w:)/, "");
+  notify(`Saved. To update the tables, run this with the newest such download:\nchpdet review "${folder}" --apply ~/Downloads/verdicts.csv`);
 }
 
 // Controls
@@ -205,7 +215,6 @@ const KEYS = {
   k: () => judgeSelection("keep"),
   f: () => judgeSelection("flip"),
   x: () => judgeSelection("reject"),
-  r: () => judgeSelection("reject"),
   delete: () => judgeSelection("reject"),
   c: () => judgeSelection(UNDECIDED),
   z: event => (event.shiftKey ? ACTIONS.redo() : ACTIONS.undo()),
@@ -217,6 +226,8 @@ const KEYS = {
   arrowright: event => step(1, event),
   arrowup: event => step(-gallery.columns, event),
   arrowdown: event => step(gallery.columns, event),
+  pageup: event => step(-3 * gallery.columns, event),
+  pagedown: event => step(3 * gallery.columns, event),
   home: event => step(-Infinity, event),
   end: event => step(Infinity, event),
   escape: () => { byId("notice").hidden = true; select([], null); },
@@ -254,6 +265,7 @@ for (const type of ["change", "click"]) {
 addEventListener("keydown", event => {
   const key = event.key.toLowerCase(), isCommand = event.ctrlKey || event.metaKey;
   if (key === "tab") isUsingMouse = false;
+  if (["enter", "escape"].includes(key) && event.target.matches("input")) return gallery.element.focus();
   const controlNeedsIt = key.length > 1 ? event.target.matches("input, select") || (key === "enter" && event.target.matches("button")) : event.target.matches("[type=number]");
   if (byId("help").open || controlNeedsIt || event.altKey || !Object.hasOwn(KEYS, key) || (isCommand && !"zyas".includes(key))) return;
   event.preventDefault();

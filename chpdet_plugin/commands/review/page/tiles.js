@@ -3,8 +3,8 @@
 const MAX_TILES_HELD = 800;
 
 class Tiles {
-  constructor(onLoad) {
-    this.onLoad = onLoad;
+  constructor(onLoad, onMissing) {
+    Object.assign(this, { onLoad, onMissing });
     this.held = new Map(); // by address, the least recently used first
   }
 
@@ -47,6 +47,7 @@ class Tiles {
         break;
       }
       isLoading ||= !image.complete;
+      if (!isLoading && level === scene.levels - 1) this.onMissing();
     }
     return !isLoading;
   }

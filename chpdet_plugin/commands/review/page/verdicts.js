@@ -10,7 +10,10 @@ class Verdicts {
     this.load();
   }
 
-  /** A stored verdict counts only while the applied one that it was to replace still stands. */
+  /**
+   * An entry is a ship's verdict, the applied one that it was to replace, and those saved since, which may have been
+   * applied meanwhile. Any other applied verdict is someone's later word, and wins.
+   */
   load() {
     try {
       this.stored = JSON.parse(localStorage.getItem(data.storageKey)) ?? {};
@@ -18,8 +21,10 @@ class Verdicts {
       this.stored = {};
     }
     for (const ship of ships) {
-      const [verdict, replaced] = this.stored[ship.id] ?? [];
-      ship.verdict = replaced === appliedTo(ship) ? verdict : appliedTo(ship);
+      const [verdict, ...replaceable] = this.stored[ship.id] ?? [];
+      const isPending = replaceable.includes(appliedTo(ship)) && !(verdict === appliedTo(ship) && verdict !== replaceable[0]);
+      ship.verdict = isPending ? verdict : appliedTo(ship);
+      ship.saved = isPending ? replaceable.slice(1) : [];
     }
   }
 
@@ -53,8 +58,8 @@ class Verdicts {
   /** Those on ships that this page lacks stay, in case the earlier search is repeated. */
   store() {
     for (const ship of ships) {
-      if (ship.verdict === appliedTo(ship)) delete this.stored[ship.id];
-      else this.stored[ship.id] = [ship.verdict, appliedTo(ship)];
+      if (this.isToSave(ship)) this.stored[ship.id] = [ship.verdict, appliedTo(ship), ...ship.saved];
+      else delete this.stored[ship.id];
     }
     try {
       localStorage.setItem(data.storageKey, JSON.stringify(this.stored));
@@ -67,8 +72,15 @@ class Verdicts {
     return ships.filter(ship => ship.verdict !== appliedTo(ship));
   }
 
-  csv() {
-    const rows = ships.filter(ship => ship.verdict !== UNDECIDED || appliedTo(ship) !== UNDECIDED);
-    return ["id,verdict", ...rows.map(ship => `${ship.id},${ship.verdict === UNDECIDED ? "clear" : ship.verdict}`), ""].join("\r\n");
+  isToSave(ship) {
+    return ship.verdict !== appliedTo(ship) || ship.saved.length > 0;
+  }
+
+  /** Only what was changed here, so that an old copy of the page undoes no one's later verdicts. */
+  saveAsCsv() {
+    const changed = ships.filter(ship => this.isToSave(ship));
+    for (const ship of changed) ship.saved = [...new Set([...ship.saved, ship.verdict])];
+    this.store();
+    return ["id,verdict", ...changed.map(ship => `${ship.id},${ship.verdict === UNDECIDED ? "clear" : ship.verdict}`), ""].join("\r\n");
   }
 }
