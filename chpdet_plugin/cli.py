@@ -27,6 +27,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = _show_warning
         try:
             return args.run(args) or OK
+        except BrokenPipeError:  # as when piped to `head`
+            sys.stdout = None  # or Python would complain of it at exit
+            return SOME_FAILED
         except (ChpdetError, OSError) as error:
             if args.debug:
                 traceback.print_exc()
@@ -91,12 +94,12 @@ def _review(args: argparse.Namespace) -> int:
     return SOME_FAILED if outcome.failures else OK
 
 
-def _labelled_folder(args: argparse.Namespace, split: str) -> "LabelledFolder":
+def _labelled_folder(args: argparse.Namespace, split: str, hold_out: bool = False) -> "LabelledFolder":
     from chpdet_plugin.labels.folder import LabelledFolder
 
     if not args.folder.is_dir():
         raise ChpdetError(f"{args.folder}: is not a folder; give the one that holds the images and their labels")
-    return LabelledFolder(args.folder, split, args.format, args.labels, (), args.first_edge_is_front)
+    return LabelledFolder(args.folder, split, args.format, args.labels, (), args.first_edge_is_front, hold_out=hold_out)
 
 
 def _name_faults(faults: "Faults") -> int:
@@ -111,8 +114,10 @@ def _name_faults(faults: "Faults") -> int:
 def _score(args: argparse.Namespace) -> int:
     from chpdet_plugin.commands.score import Options, score
 
-    folder = _labelled_folder(args, args.split or "")
-    if args.split is None and len(splits := folder.splits()) > 1:  # a model's own training images would flatter it
+    folder = _labelled_folder(args, args.split or "", hold_out=(args.split or "").lower().startswith("val"))
+    if (
+        args.split is None and len(splits := folder.images_by_split) > 1
+    ):  # a model's own training images would flatter it
         folder = _labelled_folder(args, "val" if "val" in splits else "test")
     out = args.out or Path("work_dirs", "score", args.folder.resolve().name)
     report, faults = score(folder, out, _options(Options, args))
@@ -236,7 +241,7 @@ def _add_search_options(add: Any) -> None:
 def _add_label_options(add: Any, default_split: str) -> None:
     add("--split", metavar="S", help=f'a subfolder or a list of images; "" for all (default: {default_split})')
     add("--format", metavar="F", help="voc, hrsc, cvat, yolo, dota, ucas_aod, geojson or coco, if there are several")
-    add("--labels", type=Path, metavar="PATH", help="the file or subfolder with the labels, if there are several")
+    add("--labels", type=Path, metavar="PATH", help="the path or name of the labels to read, if there are several")
     add("--first-edge-is-front", action="store_true", help="in DOTA or YOLO text, corners 1 and 2 are the bow")
 
 

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Reorientation = tuple[bool, bool, bool]  # of an image: whether to swap its axes, then mirror x, then mirror y
+LEVEL_ASPECT = 3  # no slanting ship has an envelope this slender
 
 
 def forward_vectors(boxes: Array) -> Array:

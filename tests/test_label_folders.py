@@ -19,7 +19,7 @@ from chpdet_plugin.cli import main
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.orienting import fitted_into
 from chpdet_plugin.labels import checks, voc
-from chpdet_plugin.labels.base import LabelledObject, boxes_of
+from chpdet_plugin.labels.base import LabelledObject, label_boxes
 from chpdet_plugin.labels.folder import LabelledFolder
 
 SIZE = (640, 480)
@@ -172,7 +172,8 @@ def build(root, **options):
 
 
 def images_of(root, split):
-    return sorted(scene.image.relative_to(root).as_posix() for scene in LabelledFolder(root, split).read()[0])
+    scenes, _ = LabelledFolder(root, split, hold_out=True).read()
+    return sorted(scene.image.relative_to(root).as_posix() for scene in scenes)
 
 
 @pytest.mark.parametrize("name", WRITERS)
@@ -180,7 +181,7 @@ def test_random_ships_read_back_from_each_format(tmp_path, name):
     for seed in range(3):
         ships = random_ships(seed)
         objects = objects_in(write_folder(tmp_path, name, ships))
-        read = boxes_of(objects)
+        read = label_boxes(objects)
         assert geometry.paired_iou(read, ships).min() > (0.9 if "mask" in name else 0.999)
         assert {(one.name, one.bow_known) for one in objects} == {("ship", name in WITH_BOWS)}
         if name in WITH_BOWS:
@@ -190,12 +191,12 @@ def test_random_ships_read_back_from_each_format(tmp_path, name):
 @pytest.mark.parametrize("name", [name for name in WRITERS if "mask" not in name])
 def test_files_as_people_save_them_read_the_same(tmp_path, name):
     ships = random_ships(0)[:1]
-    expected = boxes_of(objects_in(write_folder(tmp_path, name, ships)))
+    expected = label_boxes(objects_in(write_folder(tmp_path, name, ships)))
     upper = {"upper case": lambda text: re.sub(r"\b(?!null)[a-z_]{2,}\b", lambda word: word[0].upper(), text)}
     for change in ("crlf", "bom", "blank lines", "upper case"):
-        assert boxes_of(objects_in(write_folder(tmp_path, name, ships, (AS_SAVED | upper)[change]))) == pytest.approx(
-            expected
-        )
+        assert label_boxes(
+            objects_in(write_folder(tmp_path, name, ships, (AS_SAVED | upper)[change]))
+        ) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -224,7 +225,7 @@ def test_a_malformed_file_is_named_with_the_place(tmp_path, name, old, new, mess
 def test_a_box_sheared_by_a_resize_is_fitted_whichever_corner_is_first(tmp_path, first):
     quads = [np.roll(corners(ship), first, axis=0) * (0.7, 1) for ship in random_ships(1)]
     write_image(tmp_path / "a.png", SIZE).with_suffix(".txt").write_text("".join(f"{spaced(q)} ship\n" for q in quads))
-    for quad, fitted in zip(quads, geometry.corners(boxes_of(objects_in(tmp_path))), strict=True):
+    for quad, fitted in zip(quads, geometry.corners(label_boxes(objects_in(tmp_path))), strict=True):
         outline, fitted = shapely.Polygon(quad), shapely.Polygon(fitted)
         assert (outline & fitted).area / (outline | fitted).area > 0.9
 
@@ -250,6 +251,7 @@ def test_an_unknown_bow_stays_so_through_labelimg2(tmp_path):
     [
         ("valid/images", "valid/labels"),
         ("export/Validation/june", "export/Validation/june"),
+        ("ValImages", "ValImages"),
         ("images/val/june", "labels/val/june"),
         ("JPEGImages_val", "Annotations_val"),
         ("JPEGImages-val", "Annotations/Oriented Bounding Boxes"),
@@ -268,7 +270,7 @@ def test_coco_splits_go_by_the_files_names(tmp_path):
         (tmp_path / "annotations").mkdir(exist_ok=True)
         labels.rename(tmp_path / "annotations" / f"instances_{split}.json")
     assert images_of(tmp_path, "val") == ["val2017/a.tif"] and len(objects_in(tmp_path)) == 12
-    assert geometry.paired_iou(boxes_of(objects_in(tmp_path, "val")), random_ships(1)).min() > 0.999
+    assert geometry.paired_iou(label_boxes(objects_in(tmp_path, "val")), random_ships(1)).min() > 0.999
 
 
 def test_labels_are_never_lent_to_a_namesake_in_another_folder(tmp_path):
@@ -286,6 +288,61 @@ def test_a_folder_without_splits_holds_out_the_same_images_as_it_grows(tmp_path)
             earlier = images_of(tmp_path, "val")
     train, val = images_of(tmp_path, "train"), images_of(tmp_path, "val")
     assert sorted(train + val) == images_of(tmp_path, "") and set(earlier) < set(val) and 4 <= len(val) <= 12
+
+
+@pytest.mark.parametrize(
+    ("files", "val"),
+    [
+        ({"data.yaml": "names: [ship]\ntrain: images/Val_de_Loire\nval: ../images/south"}, ["images/south/a.png"]),
+        (
+            {"autosplit_val.txt": "./images/south/a.png\n./images/gone/b.png", "autosplit_train.txt": "b"},
+            ["images/south/a.png"],
+        ),
+        ({"ImageSets/Main/default.txt": "a\nb"}, ["images/Val_de_Loire/b.png"]),
+        ({"train.txt": "south/a.png\nVal_de_Loire/b.png"}, ["images/Val_de_Loire/b.png"]),
+    ],
+)
+def test_val_is_what_the_folder_states_or_else_is_held_out(tmp_path, files, val):
+    for name in ("images/Val_de_Loire/a.png", "images/Val_de_Loire/b.png", "images/south/a.png"):
+        write_image(tmp_path / name).with_suffix(".txt").write_text("0 0.5 0.5 0.4 0.1")
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert images_of(tmp_path, "val") == val and val[0] not in images_of(tmp_path, "train")
+
+
+def test_check_names_images_in_two_listed_splits_or_in_none(tmp_path, capsys):
+    for name in "abc":
+        write_labelled(tmp_path / "set" / f"{name}.jpg")
+    (tmp_path / "set/train.txt").write_text("a\nb")
+    (tmp_path / "set/val.txt").write_text("b")
+    assert main(["check", str(tmp_path / "set"), "--out", str(tmp_path)]) == 1
+    said = capsys.readouterr().out
+    assert all(part in said for part in ("train (2), val (1)", "b.jpg (val): the same image", "c.jpg, are in none"))
+
+
+def test_one_class_list_serves_every_split_and_one_name_finds_each_splits_labels(tmp_path):
+    for split in ("train", "val"):
+        write_image(tmp_path / split / "images/a.png")
+        for version, index in (("old", 0), ("new", 1)):
+            (tmp_path / split / version).mkdir()
+            (tmp_path / split / version / "a.txt").write_text(f"{index} 0.5 0.5 0.4 0.1")
+    (tmp_path / "train/new/classes.txt").write_text("cargo\ntug")
+    assert [one.name for one in objects_in(tmp_path, labels="new")] == ["tug", "tug"]
+    assert main(["orient", str(tmp_path), "--out", f"{tmp_path}-out"]) == 2
+
+
+def test_map_outlines_keep_to_one_date_and_north_up_rectangles_are_upright(tmp_path):
+    west = dict(placed(), transform=placed(left_px=-150_000)["transform"])
+    (lon, lat), pixels = TO_LONLAT(350_300, 5_999_800), paint_ships(SIZE, [])
+    for year in (2023, 2024):
+        write_tiff(tmp_path / f"port_{year}.tif", pixels, **west)
+    feature = dict(type="Feature", geometry=shapely.box(lon, lat, lon + 0.001, lat + 0.0005).__geo_interface__)
+    (tmp_path / "ships.geojson").write_text(json.dumps(feature))
+    with pytest.raises(ChpdetError, match="perhaps on two dates"):
+        build(tmp_path)
+    (tmp_path / "ships.geojson").rename(tmp_path / "port_2023_labels.geojson")
+    assert geometry.is_upright(label_boxes(objects_in(tmp_path))).tolist() == [True]
 
 
 def test_two_readings_are_both_named_and_either_can_be_chosen(tmp_path):
@@ -370,15 +427,15 @@ def test_any_box_is_fitted_into_any_envelope_and_a_true_one_stays():
 
 def test_orient_gives_every_box_an_outline_and_leaves_its_input_alone(tmp_path, harbours):
     (scene, *_), _ = LabelledFolder(harbours, "test").read()
-    ships = np.vstack([boxes_of(scene.labels.objects), box(30, 30, 30, 28, 0)])  # the last is on nothing
+    ships = np.vstack([label_boxes(scene.labels.objects), box(30, 30, 30, 28, 0)])  # the last is on nothing
     given = write_upright(tmp_path / "in/valid", ships, Image.open(scene.image)).parent
     before = {path: path.read_bytes() for path in given.rglob("*.*")}
     assert main(["orient", str(given), "--out", str(given / "out")]) == 2
     assert main(["orient", str(given), "--out", str(tmp_path / "out")]) == 0
     assert {path: path.read_bytes() for path in given.rglob("*.*")} == before
     made = objects_in(tmp_path / "out", "val")
-    assert geometry.envelope_sizes(boxes_of(made)) == pytest.approx(geometry.envelope_sizes(ships), rel=0.04)
-    assert np.median(geometry.paired_iou(boxes_of(made), ships)[:-1]) > 0.85
+    assert geometry.envelope_sizes(label_boxes(made)) == pytest.approx(geometry.envelope_sizes(ships), rel=0.04)
+    assert np.median(geometry.paired_iou(label_boxes(made), ships)[:-1]) > 0.85
     assert (made[-1].difficult, made[-1].bow_known) == (True, False)
     labels = tmp_path / "out/valid/a.xml"
     assert "model-labelled" in labels.read_text() and len(build(tmp_path / "out", split="val")) == 1
@@ -388,10 +445,10 @@ def test_orient_gives_every_box_an_outline_and_leaves_its_input_alone(tmp_path, 
 
 def test_orient_rebuilds_the_real_marina(tmp_path, real_data):
     (scene,), _ = LabelledFolder(real_data("DOTA")).read()
-    ships = boxes_of(one for one in scene.labels.objects if one.name == "ship")[::3]
+    ships = label_boxes(one for one in scene.labels.objects if one.name == "ship")[::3]
     main(
         ["orient", str(write_upright(tmp_path / "in", ships, Image.open(scene.image))), "--out", str(tmp_path / "out")]
     )
-    made = boxes_of(objects_in(tmp_path / "out"))
+    made = label_boxes(objects_in(tmp_path / "out"))
     assert np.median(geometry.paired_iou(made, ships)) > 0.85
     assert np.mean(np.abs(np.sin(made[:, 4] - ships[:, 4])) < np.sin(np.radians(10))) > 0.97

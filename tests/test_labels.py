@@ -132,7 +132,7 @@ def test_written_labels_read_back_with_their_heading_and_name(tmp_path):
     boxes = np.random.default_rng(0).uniform((50, 50, 10, 10, 0), (500, 500, 90, 90, 6.28), (30, 5))
     objects = [base.LabelledObject("<a&b>", tuple(row), True, False) for row in boxes.tolist()]
     voc.write(tmp_path / "a.xml", "a.jpg", (600, 600), objects)
-    dota.write(tmp_path / "a.txt", objects)
+    (tmp_path / "a.txt").write_text("".join(map(dota.line_of, objects)))
     for labels in (voc.read(tmp_path / "a.xml"), dota.read(tmp_path / "a.txt", True)):
         assert {found.name for found in labels.objects} == {"<a&b>"}
         assert np.array([found.box for found in labels.objects]) == pytest.approx(boxes, abs=0.02)

@@ -11,8 +11,8 @@ from chpdet_plugin import drawing, geometry
 from chpdet_plugin.evaluation import plots
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.geometry import Array
-from chpdet_plugin.labels import checks, pairing
-from chpdet_plugin.labels.base import boxes_of
+from chpdet_plugin.labels import checks
+from chpdet_plugin.labels.base import label_boxes
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
 from chpdet_plugin.labels.pairing import Faults
 from chpdet_plugin.labels.upright import upright_fault
@@ -34,20 +34,20 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
     report.summaries += [
         f"{len(scenes)} image(s) with {len(objects)} object(s), labelled in {folder.format.title}.",
         f"Classes: {', '.join(f'{name} ({count})' for name, count in counts.items()) or 'none'}.",
-        f"{sum(one.bow_known for one in objects)} have a known bow, {geometry.is_upright(boxes_of(objects)).sum()} are "
-        f"upright, and {sum(one.difficult for one in objects)} are flagged difficult.",
+        f"{sum(one.bow_known for one in objects)} have a known bow, "
+        f"{geometry.is_upright(label_boxes(objects)).sum()} are upright, and {sum(one.difficult for one in objects)} are flagged difficult.",
     ]
     if folder.format.has_corners and not any(one.bow_known for one in objects):
         report.summaries.append("If each label's first edge is its front, say so with --first-edge-is-front.")
     if objects and all(one.difficult for one in objects) and not folder.format.difficult_counts:
         faults.errors.append(f"{folder.root}: every object is flagged difficult, and so is ignored; set the flag to 0")
     faults.errors += filter(
-        None, [upright_fault(folder.root, {one.image: boxes_of(one.labels.objects) for one in scenes if one.size})]
+        None, [upright_fault(folder.root, {one.image: label_boxes(one.labels.objects) for one in scenes if one.size})]
     )
-    by_split = defaultdict(list)
-    for scene in scenes:
-        for split in pairing.split_words(folder.place_of(scene).parent.parts):
-            by_split[split].append(scene.image)
+    if by_split := folder.images_by_split:
+        report.summaries.append(f"Splits: {', '.join(f'{name} ({len(paths)})' for name, paths in by_split.items())}.")
+        if stray := sorted({scene.image for scene in scenes}.difference(*by_split.values())):
+            faults.warnings.append(f"{len(stray)} labelled image(s), such as {stray[0]}, are in none of those splits")
     find_leaks(by_split, faults)
     if drawable := [scene for scene in scenes if scene.size and scene.labels.objects]:
         draw_sheet(out / "labels.jpg", {"A sample of the labels. Arrows must point at the bows.": _sample(drawable)})
@@ -55,7 +55,7 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
             out,
             list(counts),
             {"objects": np.array(list(counts.values()), float)},
-            boxes_of(objects),
+            label_boxes(objects),
         )
         report.summaries.append(f"Pictures are in {out}. Look at labels.jpg.")
     return report
@@ -89,7 +89,7 @@ def _sample(scenes: Sequence[LabelledScene]) -> list[CloseUp]:
     random, close_ups = np.random.default_rng(0), []
     chosen = [scenes[index] for index in sorted(random.permutation(len(scenes))[:LABELS_DRAWN])]
     for scene in chosen:
-        boxes = boxes_of(scene.labels.objects)
+        boxes = label_boxes(scene.labels.objects)
         for row in random.permutation(len(boxes))[: LABELS_DRAWN // len(chosen)]:
             one, outlines = scene.labels.objects[row], {drawing.GREEN: boxes, drawing.YELLOW: boxes[row, None]}
             caption = " ".join(f"{one.name}, {one.box[2]:.0f} px{', difficult' * one.difficult}".split())

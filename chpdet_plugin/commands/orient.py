@@ -3,7 +3,7 @@
 import os
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,15 +15,18 @@ from chpdet_plugin import geometry
 from chpdet_plugin.cores import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import BUNDLED_NAME, bundled_file, whole_file, write_text
+from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.onnx_model import load_onnx
 from chpdet_plugin.inference.orienting import orient
 from chpdet_plugin.inference.search import Predict
 from chpdet_plugin.labels import checks, pairing, voc
-from chpdet_plugin.labels.base import LabelledObject, boxes_of, class_key
+from chpdet_plugin.labels.base import LabelledObject, class_key, label_boxes
 from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
+from chpdet_plugin.labels.formats import FORMATS
 from chpdet_plugin.labels.pairing import Faults
 
+Chooser = Callable[[geometry.Array], np.ndarray]
 MADE_BY = "model-labelled by chpdet orient"
 NOTICE_FILE = "MODEL-LABELLED.md"
 NOTICE = """# Model-labelled
@@ -51,24 +54,54 @@ def orient_folder(
     if (out / NOTICE_FILE).is_file() and (out / NOTICE_FILE).read_text("utf-8") != notice:
         raise ChpdetError(f"{out}: was made from another folder; choose a new one")
     write_text(out / NOTICE_FILE, notice)
-    for listing in folder.split_lists():
-        shutil.copyfile(listing, _made_room_for(out / listing.relative_to(folder.root)))
+    places = _places(folder, scenes)
 
     cores = threads or usable_cores()
     workers = workers_for(len(scenes), cores)
     predict, _ = load_onnx(bundled_file(BUNDLED_NAME, ".onnx") or Path(), cores // workers)
-    work = partial(_write_scene, folder, out, set(map(class_key, classes)), predict, faults)
+    work = partial(
+        _write_scene,
+        {image: out / place for image, place in places.items()},
+        _chooser(folder, scenes),
+        set(map(class_key, classes)),
+        predict,
+        faults,
+    )
     return sum(map_on_cores(work, scenes, "images", workers), Counter()), faults
 
 
+def _places(folder: LabelledFolder, scenes: list[LabelledScene]) -> dict[Path, Path]:
+    """Each image's path below the output: as it was, but in its split's folder if only a list or a file told that."""
+    places = {scene.image: Path(os.path.relpath(scene.image, folder.root)) for scene in scenes}
+    for split, images in reversed(folder.images_by_split.items()):
+        for image in places.keys() & images:
+            place = Path(os.path.relpath(image, folder.root))
+            places[image] = place if pairing.split_of_folders(place.parent.parts) == split else split / place
+    return places
+
+
+def _chooser(folder: LabelledFolder, scenes: list[LabelledScene]) -> Chooser:
+    """Tells envelopes from rotated boxes that happen to lie level."""
+    share = geometry.is_upright(label_boxes(label for scene in scenes for label in scene.labels.objects)).mean()
+    if folder.format.has_corners and share < 0.5:
+        return lambda boxes: np.zeros(len(boxes), bool)
+    bows_are_points = folder.format is FORMATS["coco"]  # elsewhere only a rotated box can have a bow
+    return lambda boxes: geometry.is_upright(boxes) & ((boxes[:, 5] == 0) | bows_are_points)
+
+
 def _write_scene(
-    folder: LabelledFolder, out: Path, classes: set[str], predict: Predict, faults: Faults, scene: LabelledScene
+    targets: dict[Path, Path],
+    is_envelope: Chooser,
+    classes: set[str],
+    predict: Predict,
+    faults: Faults,
+    scene: LabelledScene,
 ) -> Counter[str]:
-    image = out / folder.place_of(scene)
+    image = targets[scene.image]
     if image.with_suffix(".xml").exists():  # it may have been corrected since
         return Counter(earlier=1)
     objects = [one for one in scene.labels.objects if not classes or class_key(one.name) in classes]
-    rows = np.flatnonzero(geometry.is_upright(boxes_of(objects)))
+    rows = np.flatnonzero(is_envelope(label_boxes(objects)))
     try:
         turned = _turned(scene.image, [objects[row] for row in rows], predict)
     except ChpdetError as error:
@@ -76,7 +109,9 @@ def _write_scene(
         return Counter()
     for row, one in zip(rows, turned, strict=True):
         objects[row] = one
-    _share(scene.image, _made_room_for(image))
+    image.parent.mkdir(parents=True, exist_ok=True)
+    for ending, *_ in fingerprint(str(scene.image)):  # the image, and its georeferencing
+        _share(*(path.with_name(f"{path.stem}{ending}") for path in (scene.image, image)))
     voc.write(image.with_suffix(".xml"), image.name, scene.size or (0, 0), objects, MADE_BY)
     return Counter(
         images=1,
@@ -90,7 +125,7 @@ def _write_scene(
 def _turned(image: Path, upright: list[LabelledObject], predict: Predict) -> list[LabelledObject]:
     if not upright:
         return []
-    given = boxes_of(upright)
+    given = label_boxes(upright)
     with RasterScene(image) as scene:
         boxes, is_doubtful = orient(scene, np.hstack([given[:, :2], geometry.envelope_sizes(given)]), predict)
     # A bow that the labels give, as by a keypoint, is trusted over the model's.
@@ -99,11 +134,6 @@ def _turned(image: Path, upright: list[LabelledObject], predict: Predict) -> lis
         replace(one, box=tuple(box[:5]), bow_known=one.bow_known or bool(box[5]), difficult=one.difficult or doubt)
         for one, box, doubt in zip(upright, boxes.tolist(), is_doubtful.tolist(), strict=True)
     ]
-
-
-def _made_room_for(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 def _share(source: Path, target: Path) -> None:

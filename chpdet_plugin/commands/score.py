@@ -73,13 +73,21 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
             faults.errors.append(str(error))
             return None
         truth, ignored = _labels(scene, label_of, options.ignore_under, folder.format.difficult_counts)
-        return simplified(SceneResult(truth, ignored, predicted, options.ignore_under), len(classes) == 1, False)
+        return simplified(
+            SceneResult(truth, ignored, predicted, options.ignore_under),
+            merge_classes=len(classes) == 1,
+            zero_angles=False,
+        )
 
     searched = zip(scenes, map_on_cores(search, scenes, "images", workers), strict=True)
     if not (results := {scene.image: result for scene, result in searched if result}):
         raise ChpdetError(f"no image could be searched:\n{checks.listed(faults.errors)}")
     if fault := upright_fault(folder.root, {image: result.truth.boxes for image, result in results.items()}):
         faults.warnings.insert(0, f"{fault}, and score that: against upright boxes, right outlines count as wrong")
+    if folder.format.has_corners and not any(one.bow_known for scene in scenes for one in scene.labels.objects):
+        faults.warnings.append(
+            "bows are not scored; if each label's first edge is its front, give --first-edge-is-front"
+        )
     described = dict(
         format_version=FORMAT_VERSION,
         folder=str(folder.root),
@@ -121,7 +129,7 @@ def _labels(
 ) -> tuple[Detections, Detections]:
     """Those to find, and those that count neither way."""
     ships = [one for one in scene.labels.objects if label_of(one.name) is not None]
-    labels = Detections.of(base.boxes_of(ships), np.ones(len(ships)), [label_of(one.name) or 0 for one in ships])
+    labels = Detections.of(base.label_boxes(ships), np.ones(len(ships)), [label_of(one.name) or 0 for one in ships])
     is_ignored = np.array([one.difficult and not difficult_counts for one in ships], bool)
     is_ignored |= labels.boxes[:, 2] < ignore_under_px
     return labels[~is_ignored], labels[is_ignored]
@@ -193,7 +201,7 @@ def _write_mistakes(out: Path, results: dict[Path, SceneResult], breakdown: Brea
         outlines = {
             drawing.GREEN: Detections.joined([result.truth, result.ignored]).boxes,
             drawing.YELLOW: result.predicted.boxes[result.predicted.scores >= score_thr],
-            drawing.RED: mistake.box[None],
+            drawing.ORANGE: mistake.box[None],
         }
         rating = "" if mistake.score is None else f", score {mistake.score:.2f}, IoU {mistake.iou:.2f}"
         return CloseUp(images[mistake.scene], mistake.box, outlines, f"{mistake.box[2]:.0f} px{rating}")

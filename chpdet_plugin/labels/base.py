@@ -71,7 +71,7 @@ class LabelSource:
     read: Callable[[Size], LabelFile]  # takes the image's size
 
 
-def boxes_of(objects: Iterable[LabelledObject]) -> Array:
+def label_boxes(objects: Iterable[LabelledObject]) -> Array:
     """(N, 6): each box, then 1 if its bow is known."""
     return np.array([(*one.box, one.bow_known) for one in objects], float).reshape(-1, 6)
 

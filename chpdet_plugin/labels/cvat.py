@@ -17,10 +17,15 @@ def sources(path: Path) -> list[LabelSource]:
     root = base.read_xml(path, "annotations", base.MAX_COLLECTION_MB)
     if root.find("track") is not None:
         raise ChpdetError(f'{path}: holds tracks through a video; export it as "CVAT for images"')
-    images = root.findall("image")
-    return [
-        LabelSource(path, path.parent / _attributes(one).get("name", ""), partial(_read, path, one)) for one in images
-    ]
+    found = []
+    for image in root.findall("image"):
+        given = _attributes(image)  # a project's images are exported in a folder for each subset
+        found.append(
+            LabelSource(
+                path, path.parent / given.get("subset", "") / given.get("name", ""), partial(_read, path, image)
+            )
+        )
+    return found
 
 
 def _attributes(element: etree._Element) -> dict[str, str]:

@@ -1,12 +1,10 @@
 """DOTA text: four corners, the class and an optional difficult flag."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from chpdet_plugin import geometry
-from chpdet_plugin.files import write_text
 from chpdet_plugin.labels import base, yolo
 from chpdet_plugin.labels.base import BadField, Drawn, LabelFile, LabelledObject
 
@@ -35,10 +33,7 @@ def fits(fields: list[str]) -> bool:
     return is_object or fields[0].lower().startswith(HEADERS)
 
 
-def write(path: Path, objects: Iterable[LabelledObject]) -> None:
+def line_of(label: LabelledObject) -> str:
     """The first edge is the front. Spaces in a name become hyphens, as DOTA's own tools split on them."""
-    lines = []
-    for found in objects:
-        points = " ".join(f"{value:.2f}" for value in geometry.corners(np.array([found.box])).ravel())
-        lines.append(f"{points} {'-'.join(found.name.split())} {int(found.difficult)}\n")
-    write_text(path, "".join(lines))
+    points = " ".join(f"{value:.2f}" for value in geometry.corners(np.array([label.box])).ravel())
+    return f"{points} {'-'.join(label.name.split())} {int(label.difficult)}\n"

@@ -18,7 +18,8 @@ def fit_boxes(outlines: Sequence[Array]) -> Array:
     has_area = shapely.area(hulls) > 1e-6
     boxes[has_area] = geometry.boxes_from_corners(_corners(shapely.oriented_envelope(hulls[has_area])))
     # Four corners are a box drawn unevenly, or sheared by a resize. What covers all of it may be far too large.
-    rows = np.flatnonzero(has_area & (counts == 4) & (shapely.get_num_coordinates(hulls) == 5))
+    distinct = counts - [(points[0] == points[-1]).all() for points in outlines]  # a ring may end where it began
+    rows = np.flatnonzero(has_area & (distinct == 4) & (shapely.get_num_coordinates(hulls) == 5))
     rows = rows[shapely.area(hulls[rows]) < 0.9999 * geometry.areas(boxes[rows])]
     quads = _corners(hulls[rows])
     choices = np.stack([boxes[rows], *(geometry.boxes_from_corners(np.roll(quads, by, axis=1)) for by in (0, 1))])

@@ -1,8 +1,9 @@
 """A labelled folder as it comes: finds its format, pairs its files and reads them."""
 
 import os
+import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -16,11 +17,12 @@ from chpdet_plugin.files import walk
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import pairing, yolo
-from chpdet_plugin.labels.base import LabelFile, LabelSource, boxes_of, counted_names, name_key
+from chpdet_plugin.labels import pairing, splits, yolo
+from chpdet_plugin.labels.base import LabelFile, LabelSource, counted_names, label_boxes, name_key
 from chpdet_plugin.labels.formats import FORMATS, LABEL_SUFFIXES, Context, Format, format_of
 from chpdet_plugin.labels.pairing import Faults, Pairing
 
+USUAL_CLASS_LISTS = ("classes.txt", "data.yaml", "dataset.yaml")
 ANY_SIZE = (10_000, 10_000)  # serves to find the names and faults in labels whose image is not at hand
 
 
@@ -51,32 +53,21 @@ class _Reading:
         return next((one.sources[0].path for one in self.pairings if one.images and one.sources), None)
 
 
+@dataclass(frozen=True)
 class LabelledFolder:
-    """
-    Args:
-        split: A subfolder or a list of images; "" for everything. A folder without any has a `val` held out.
-        label_format: A name in `FORMATS`. By default it is found, and any doubt is an error.
-        labels: The file or folder that holds the labels, if there are several sets. Relative to `root`.
-        index_names: The names of YOLO's class indices, for a folder without a list of its own.
-    """
+    root: Path
+    split: str = ""  # a subfolder or a list of images; "" for everything
+    label_format: str | None = None  # a name in `FORMATS`; by default it is found
+    labels: str | Path | None = None  # which file or folder holds them, by its path or its name, if there are several
+    index_names: Sequence[str] = ()  # of YOLO's classes, as far as the folder does not list them
+    first_edge_is_front: bool = False
+    images: str | None = None  # the subfolder that holds them, if not all are meant
+    hold_out: bool = False  # if there is no `val`, part of the training images is taken for it
+    prefers_usual_places: bool = False  # in place of stopping at a doubt, as the one-format dataset types do
 
-    def __init__(
-        self,
-        root: Path,
-        split: str = "",
-        label_format: str | None = None,
-        labels: str | Path | None = None,
-        index_names: Sequence[str] = (),
-        first_edge_is_front: bool = False,
-    ) -> None:
-        if label_format not in (None, *FORMATS):
-            raise ChpdetError(f"{root}: the label format is {label_format!r}; choose from {list(FORMATS)}")
-        self.root, self.split, self._stated_format, self._index_names = root, split, label_format, index_names
-        self._labels = labels and (root / labels if (root / labels).exists() else Path(labels))
-        if self._labels and not self._labels.exists():
-            raise ChpdetError(f"{root / self._labels}: no such file or folder of labels; check the path")
-        self._context = Context(self.yolo_classes, self._images_for, first_edge_is_front)
-        self._lists_above = cache(self._class_list_for)
+    def __post_init__(self) -> None:
+        if self.label_format not in (None, *FORMATS):
+            raise ChpdetError(f"{self.root}: the label format is {self.label_format!r}; choose from {list(FORMATS)}")
 
     @property
     def format(self) -> Format:
@@ -86,26 +77,13 @@ class LabelledFolder:
         """The split's images, without opening any."""
         return [image for one in self._reading.pairings for image in one.images]
 
-    def splits(self) -> set[str]:
-        """Those of train, val and test that it has."""
-        listed = (name for name in set(pairing.SPLIT_OF_WORD.values()) if pairing.split_list(self.root, name))
-        return {*listed, *(name for one in self._reading.pairings if one.sources for name in one.splits)}
-
-    def split_lists(self) -> list[Path]:
-        """The files that may list a split's images."""
-        texts = [path for path in self._files if path.suffix.lower() == ".txt"]
-        in_sets = [path for path in texts if "imagesets" in pairing.key_of(path, self.root)[:1]]
-        return in_sets + [
-            path
-            for path in texts
-            if path.parent == self.root and pairing.split_words([path.stem]) and not self._label_files.get(path)
-        ]
-
-    def place_of(self, scene: LabelledScene) -> Path:
-        """Its image's path below the root, under its split's name if only its label file tells that."""
-        place = Path(os.path.relpath(scene.image, self.root))
-        told = set() if self.format.is_per_image else pairing.split_words([scene.label_file.stem])
-        return Path(*told, place) if len(told) == 1 and not pairing.split_words(place.parent.parts) else place
+    @cached_property
+    def images_by_split(self) -> dict[str, list[Path]]:
+        """The labelled ones of those of train, val and test that the folder states, as far as `split` holds them."""
+        splitter = self._splitter(self.format, self._reading.pairings)
+        found = {name: splitter.split(name).pairings for name in splits.USUAL_SPLITS}
+        images = {name: [one.images[0] for one in part if one.images and one.sources] for name, part in found.items()}
+        return {name: paths for name, paths in images.items() if paths}
 
     def names(self) -> Counter[str]:
         """Each class with its number of objects, without opening an image. Faults wait for `read`."""
@@ -117,28 +95,54 @@ class LabelledFolder:
         faults = Faults(list(self._reading.faults.errors), list(self._reading.faults.warnings))
         return map_on_cores(lambda pair: _read_scene(*pair), self._pairs(faults), "images"), faults
 
+    def bare_scenes(self) -> list[LabelledScene]:
+        """The split's images, whatever labels there are or are not."""
+        if not (images := [image for one in self._bare_pairings() for image in one.images]):
+            raise self._nothing_labelled([])
+        return [_read_scene(image, LabelSource(image, image, lambda size: LabelFile())) for image in images]
+
+    def _bare_pairings(self) -> list[Pairing]:
+        pairings = pairing.pair(self.root, self._images, [])
+        return splits.Splitter(self.root, pairings).split(self.split).pairings if self.split else pairings
+
     def listed_names(self) -> list[str]:
         """Those of YOLO's class list, in its order, if the labels go by one."""
         example = self._reading.example if self.format is FORMATS["yolo"] else None
-        return list((self._lists_above(example.parent).names or {}).values()) if example else []
+        return list((self._class_list(example.parent).names or {}).values()) if example else []
 
-    def yolo_classes(self, label_file: Path) -> yolo.ClassList:
-        listed = self._lists_above(label_file.parent)
-        return listed if listed.names else replace(listed, names=dict(enumerate(self._index_names)) or None)
+    def _yolo_classes(self, label_file: Path) -> yolo.ClassList:
+        listed = self._class_list(label_file.parent)
+        are_names = not all(map(str.isdecimal, self.index_names))  # and not the indices that stood in for names
+        stated = (
+            dict(enumerate(self.index_names)) if are_names and (self.prefers_usual_places or not listed.names) else {}
+        )
+        return replace(listed, names=(stated | dict(listed.names or {})) or None)
 
-    def _class_list_for(self, folder: Path) -> yolo.ClassList:
-        """From the lists in and above a folder of labels, as far up as the dataset plausibly goes."""
-        folders, top = [Path(os.path.abspath(folder))], Path(os.path.abspath(self.root))
-        while top.name and (pairing.split_words([top.name]) or not pairing.folder_key([top.name])):
+    @cached_property
+    def _class_list(self) -> Callable[[Path], yolo.ClassList]:
+        """For a folder of labels: from the lists in and above it, or else from any in the dataset."""
+        top = Path(os.path.abspath(self.root))
+        while top.name and (pairing.split_of_folders([top.name]) or not pairing.folder_key([top.name])):
             top = top.parent  # the root is a split, or its labels
-        while top in folders[-1].parents:
-            folders.append(folders[-1].parent)
-        return yolo.class_list(filter(yolo.is_class_list, pairing.entries(*folders)))
+
+        @cache
+        def class_list(folder: Path) -> yolo.ClassList:
+            folders = [Path(os.path.abspath(folder))]
+            while top in folders[-1].parents:
+                folders.append(folders[-1].parent)
+            above = list(filter(yolo.is_class_list, pairing.entries(*folders)))
+            usual = [path for path in above if path.name.lower() in USUAL_CLASS_LISTS and self.prefers_usual_places]
+            listed = yolo.class_list(usual or above)
+            return listed if listed.names else yolo.class_list(filter(yolo.is_class_list, self._files))
+
+        return class_list
 
     def _images_for(self, label_file: Path) -> list[Path]:
-        """The one that it is named after, else all beside and below it, else all."""
-        key = pairing.key_of(label_file.with_suffix(".png"), self.root)
-        return self._images_by_key.get(key) or self._images_by_key.get((*key[:-1], "")) or self._images
+        """The one whose name its own starts with, else all beside and below it, else all."""
+        *folders, stem = pairing.key_of(label_file.with_suffix(".png"), self.root)
+        starts = [stem, *(stem[: found.start()] for found in reversed(list(re.finditer("[-_. ]", stem))))]
+        named = (self._images_by_key.get((*folders, start)) for start in [*starts, ""])
+        return next(filter(None, named), self._images)
 
     @cached_property
     def _images_by_key(self) -> dict[pairing.Key, list[Path]]:
@@ -156,21 +160,35 @@ class LabelledFolder:
 
     @cached_property
     def _images(self) -> list[Path]:
-        return list(filter(_is_image, self._files))
+        return list(filter(_is_image, _files_below(self.root / self.images) if self.images else self._files))
 
     @cached_property
     def _label_files(self) -> dict[Path, str | None]:
         """Each file that could hold labels, with the format that it looks like."""
-        paths = _files_below(self._labels) if self._labels else self._files
+        paths = self._files_of_labels(Path(self.labels)) if self.labels else self._files
         likely = (path for path in paths if path.suffix.lower() in LABEL_SUFFIXES and not yolo.is_class_list(path))
         return {path: format_of(path) for path in likely if not path.name.lower().endswith(".aux.xml")}
+
+    def _files_of_labels(self, given: Path) -> list[Path]:
+        """A path from the root, a name or pattern that each split may have, or a path from here."""
+        if (self.root / given).exists():
+            return _files_below(self.root / given)
+        named = [file for file in self._files if any(part.match(str(given)) for part in (file, *file.parents[:2]))]
+        if not (named or given.exists()):
+            raise ChpdetError(f"{self.root}: has no file or folder of labels called {given}; check the name")
+        return named or _files_below(given)
 
     @cached_property
     def _reading(self) -> _Reading:
         seen = set(self._label_files.values())
-        names = [self._stated_format] if self._stated_format else [name for name in FORMATS if name in seen]
-        # Files that are all empty say the same in any text format.
-        readings = {name: self._read_as(name) for name in names or ["dota"] * ("" in seen)}
+        names = [self.label_format] if self.label_format else [name for name in FORMATS if name in seen]
+        if not names:  # empty text files say the same in any format, and reading damaged XML names its fault
+            names = [
+                "dota" if path.suffix.lower() == ".txt" else "voc"
+                for path, one in self._label_files.items()
+                if one == ""
+            ]
+        readings = {name: self._read_as(name) for name in dict.fromkeys(names)}
         found = {name: reading for name, reading in readings.items() if reading.example}
         if len(found) > 1:
             choices = " and ".join(f"as {one.format.title}, such as {one.example}" for one in found.values())
@@ -186,30 +204,34 @@ class LabelledFolder:
 
     def _read_as(self, name: str) -> _Reading:
         label_format, faults, sources = FORMATS[name], Faults(), []
-        official = label_format.official_files(self.root, self.split)
+        context = Context(self._yolo_classes, self._images_for, self.first_edge_is_front)
+        official = None if self.images else label_format.official_files(self.root, self.split)
         images = self._images if official is None else list(filter(_is_image, official))
-        stems, wanted = {name_key(image.stem) for image in images}, pairing.split_words([self.split])
-        for path in self._label_files if official is None or self._labels else self._label_files.keys() & official:
+        stems = {name_key(image.stem) for image in images}
+        for path in (
+            self._label_files if official is None or self.labels else sorted(self._label_files.keys() & official)
+        ):
             looks_like = self._label_files[path]
             # One that is empty or damaged is still its image's, and reading it names the fault.
             is_namesake = label_format.is_per_image and name_key(path.stem) in stems
-            is_taken = looks_like == name or (is_namesake and (self._stated_format or not looks_like))
+            is_taken = looks_like == name or (is_namesake and (self.label_format or not looks_like))
             if not is_taken or path.suffix.lower() not in label_format.suffixes:
                 continue
-            splits = set() if label_format.is_per_image else pairing.split_words([path.parent.name, path.stem])
             try:
-                sources += (
-                    [] if wanted and splits and not wanted & splits else label_format.sources(path, self._context)
-                )
+                sources += label_format.sources(path, context)
             except ChpdetError as error:
                 faults.errors.append(str(error))
         pairings = pairing.pair(self.root, images, sources)
-        if self.split and (official is None or pairing.split_list(self.root, self.split)):
-            listed_name = partial(label_format.listed_name, self.root)
-            chosen = pairing.in_split(self.root, self.split, pairings, listed_name, faults)
-            may_divide = not (chosen or self._stated_format or self.split_lists())
-            pairings = pairing.held_out(self.root, self.split, pairings, faults) if may_divide else chosen
-        return _Reading(label_format, pairings, faults)
+        if not self.split or not (official is None or splits.split_list(self.root, self.split)):
+            return _Reading(label_format, pairings, faults)
+        splitter = self._splitter(label_format, pairings)
+        chosen = splitter.with_val_held_out(self.split) if self.hold_out else splitter.split(self.split)
+        return _Reading(label_format, chosen.pairings, Faults(faults.errors, chosen.warnings))
+
+    def _splitter(self, label_format: Format, pairings: list[Pairing]) -> splits.Splitter:
+        stated = self._class_list(self.root).splits if label_format is FORMATS["yolo"] else {}
+        listed_name = partial(label_format.listed_name, self.root)
+        return splits.Splitter(self.root, pairings, listed_name, stated, self.prefers_usual_places)
 
     def _pairs(self, faults: Faults) -> list[tuple[Path, LabelSource]]:
         pairs, rivals = [], {}
@@ -227,30 +249,33 @@ class LabelledFolder:
                 faults.errors.append(
                     f"{', '.join(map(str, one.images))}: share a name; keep one, or put labels beside each"
                 )
-            else:
+            elif len(one.sources) == 1 or self._has_usual_labels(one):
                 pairs.append((one.images[0], one.sources[0]))
-                for rival in one.sources[1:]:
-                    rivals[rival.path.parent] = (one, rival.path)
-        for one, rival in rivals.values():
-            first = one.sources[0].path
-            both = f"{first} and {rival}: both label {one.images[0].name}"
-            if self._stated_format and one.is_exact and first.parent != rival.parent:
-                faults.warnings.append(f"{both}, so those in {rival.parent} are left out")
+            for rival in one.sources[1:] if len(one.images) == 1 else ():
+                rivals[rival.path.parent] = (one, rival.path)
+        for one, rival_path in rivals.values():
+            both = f"{one.sources[0].path} and {rival_path}: both label {one.images[0].name}"
+            if self._has_usual_labels(one):
+                faults.warnings.append(f"{both}, so those in {rival_path.parent} are left out")
             else:
-                faults.errors.append(f"{both}; name the file or folder to use, with --labels or the dataset's `labels`")
+                faults.errors.append(
+                    f"{both}; keep one, or name the one to use with --labels or the dataset's `labels`"
+                )
         return pairs
+
+    def _has_usual_labels(self, one: Pairing) -> bool:
+        """Whether its first source may be taken in spite of the others."""
+        first, *others = (source.path.parent for source in one.sources)
+        return self.prefers_usual_places and one.is_exact and first not in others
 
     def _nothing_labelled(self, readings: list[_Reading]) -> NothingLabelled:
         where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
-        everything = pairing.pair(self.root, self._images, [])
-        chosen = (
-            readings[0].pairings if readings else pairing.in_split(self.root, self.split, everything, str, Faults())
-        )
+        chosen = readings[0].pairings if readings else self._bare_pairings()
         if not (images := sum(len(one.images) for one in chosen)):
             held = ", ".join(path.name for path in pairing.entries(self.root)[:8])
             return NothingLabelled(f"{where}: has no image; the folder holds {held or 'nothing'}", images)
         odd = next((path for path, looks_like in self._label_files.items() if looks_like is None), None)
-        tried = ", ".join(one.title for name, one in FORMATS.items() if self._stated_format in (None, name))
+        tried = ", ".join(one.title for name, one in FORMATS.items() if self.label_format in (None, name))
         return NothingLabelled(
             f"{where}: has {images} image(s), but no labels for them as {tried}"
             + (f"; {odd} is in no format that is known" if odd else "")
@@ -285,10 +310,10 @@ def _read_scene(image: Path, source: LabelSource) -> LabelledScene:
         return LabelledScene(image, None, source.path, labels)
     labels = _read_labels(source, scene.size)
     # Where an EXIF turn swaps the sides, the stated size shows which way the labeller saw the image.
-    is_told = scene.size != scene.stored_size and labels.stated_size in (scene.size, scene.stored_size)
-    if (labels.stated_size == scene.stored_size) if is_told else labels.ignores_exif:
-        stored = boxes_of(labels.objects)[:, :5]
+    is_stated = scene.size != scene.stored_size and labels.stated_size in (scene.size, scene.stored_size)
+    if (labels.stated_size == scene.stored_size) if is_stated else labels.ignores_exif:
+        stored = label_boxes(labels.objects)[:, :5]
         boxes = geometry.transform_boxes(stored, np.linalg.inv(scene.stored_from_upright())).tolist()
         labels.objects = [replace(one, box=tuple(box)) for one, box in zip(labels.objects, boxes, strict=True)]
-        labels.stated_size = scene.size if is_told else labels.stated_size
+        labels.stated_size = scene.size if is_stated else labels.stated_size
     return LabelledScene(image, scene.size, source.path, labels)

@@ -16,9 +16,11 @@ from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import base
 from chpdet_plugin.labels.base import Drawn, LabelFile, LabelSource, name_key
+from chpdet_plugin.labels.fitting import fit_boxes
 
-CLASS_FIELDS = ("label", "class", "class_name", "category")  # a "name" is more often the vessel's own
+CLASS_FIELDS = ("label", "class", "class_name", "category", "type")  # a "name" is more often the vessel's own
 DEFAULT_CLASS = "ship"
+MAX_CONVERGENCE_DEG = 5  # between true north and a map grid's
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class _Feature:
     keel: Array  # (2, 2): the centre and the bow; (0, 2) if it has no bow
 
     @property
+    def is_north_up(self) -> bool:
+        """Whether it is a rectangle as a GIS draws them in longitude and latitude."""
+        return shapely.MultiPoint(self.outline).convex_hull.area > 0.999 * np.ptp(self.outline, axis=0).prod()
+
+    @property
     def image(self) -> tuple[str, ...]:
         """The parts of the path that it was detected in, if it was."""
         return _parts(PureWindowsPath(str(self.properties.get("image") or "")))  # which takes either slash
@@ -37,15 +44,16 @@ class _Feature:
 def sources(path: Path, images: Sequence[Path]) -> list[LabelSource]:
     """One for each of the images that an outline falls on, or for the only one."""
     features, found, used = _features(path), [], set()
-    centres = np.array([feature.outline[0] for feature in features]).reshape(-1, 2)
+    first_corners = np.array([feature.outline[0] for feature in features]).reshape(-1, 2)
+    middles: dict[Path, tuple[Array, set[str]]] = {}
     owners = {named: _best_matches(named, images) for named in {feature.image for feature in features if feature.image}}
     for image in images:
         with RasterScene(image, georeferenced=True) as scene:
             georeference, size = scene.georeference, scene.size
         if not georeference:
             continue
-        near = np.flatnonzero(np.isfinite(georeference.pixels(centres, size)[:, 0]))
-        near = np.array([row for row in near if image in (owners.get(features[row].image) or [image])], int)
+        near = np.flatnonzero(np.isfinite(georeference.pixels(first_corners, size)[:, 0]))
+        near = np.array([row for row in near if image in owners.get(features[row].image, [image])], int)
         parts = [part for row in near for part in (features[row].outline, features[row].keel)]
         points = georeference.pixels(np.vstack([np.zeros((0, 2)), *parts]), size)
         placed = np.split(points, np.cumsum(list(map(len, parts)), dtype=int))
@@ -56,6 +64,16 @@ def sources(path: Path, images: Sequence[Path]) -> list[LabelSource]:
             and shapely.MultiPoint(outline).convex_hull.intersects(shapely.box(0, 0, *size))
         ]
         used |= {place for place, _ in shown}
+        unassigned = {place for place, (feature, *_) in shown if not feature.image}
+        for other, (middle, its_places) in middles.items():
+            is_same_place = (np.abs(georeference.pixels(middle, size) / size - 0.5) < 0.25).all()
+            if unassigned & its_places and is_same_place:
+                raise ChpdetError(
+                    f"{path}: its outlines lie on both {other} and {image}, which show one place, perhaps on two "
+                    "dates; name it after the image that it was drawn on"
+                )
+        if unassigned:
+            middles[image] = georeference.lonlat(np.array([size]) / 2), unassigned
         if shown or (len(images) == 1 and not features):
             found.append((image, shown))
     if features and not found:
@@ -77,9 +95,9 @@ def _parts(path: Any) -> tuple[str, ...]:
 
 
 def _best_matches(named: tuple[str, ...], images: Sequence[Path]) -> list[Path]:
-    """The images whose paths end most like this one. With none of its name, it is of another date: so of no image."""
+    """The images whose paths end most like this one. If none has its name, it is of another date."""
     shared = [sum(_parts(image)[-count:] == named[-count:] for count in range(1, len(named) + 1)) for image in images]
-    return [image for image, count in zip(images, shared, strict=True) if count == max(*shared, 1)] or [Path()]
+    return [image for image, count in zip(images, shared, strict=True) if count == max(*shared, 1)]
 
 
 def _features(path: Path) -> list[_Feature]:
@@ -105,20 +123,33 @@ def _features(path: Path) -> list[_Feature]:
     if len(shapes) and not (np.abs(shapely.total_bounds(shapes)) <= (360, 90, 360, 90)).all():
         raise ChpdetError(f"{path}: is not in longitude and latitude, and names no other CRS; export it in EPSG:4326")
     outlines = (np.unique(shapely.get_coordinates(shape), axis=0) for shape in shapes)
-    return [_Feature(one[0], one[1], outline, one[3]) for one, outline in zip(entries, outlines, strict=True)]
+    return [
+        _Feature(place, properties, outline, keel)
+        for (place, properties, _, keel), outline in zip(entries, outlines, strict=True)
+    ]
 
 
 def _read(
     path: Path, shown: list[tuple[str, tuple[_Feature, Array, Array]]], warnings: list[str], size: Size
 ) -> LabelFile:
+    has_classes = any(feature.properties.get(key) for _, (feature, *_) in shown for key in CLASS_FIELDS)
+
     def parse(placed: tuple[_Feature, Array, Array]) -> Drawn:
         feature, outline, keel = placed
         names = (str(feature.properties[key]) for key in CLASS_FIELDS if feature.properties.get(key) not in (None, ""))
         difficult = base.flag(str(feature.properties.get("difficult") or ""), "difficult")
         # Only its direction is used, since the outline may have been moved in a GIS.
         bow = outline.mean(axis=0) + keel[1] - keel[0] if len(keel) and np.isfinite(keel).all() else None
-        return Drawn(next(names, DEFAULT_CLASS), outline, difficult, bow)
+        name = next(names, "" if has_classes else DEFAULT_CLASS)
+        return Drawn(name, _levelled(outline) if feature.is_north_up and bow is None else outline, difficult, bow)
 
     labels = base.collect(path, shown, parse)
     labels.warnings = warnings
     return labels
+
+
+def _levelled(outline: Array) -> Array | list[float]:
+    """An upright box is still one, although the image's grid is turned a little from north."""
+    *place_and_size, angle = fit_boxes([outline])[0].tolist()
+    level = round(angle / (np.pi / 2)) * np.pi / 2
+    return [*place_and_size, level] if np.degrees(abs(angle - level)) < MAX_CONVERGENCE_DEG else outline

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lxml import etree
 
-from chpdet_plugin.labels import base, pairing
+from chpdet_plugin.labels import base, pairing, splits
 from chpdet_plugin.labels.base import Drawn, LabelFile, text_of
 
 
@@ -35,7 +35,7 @@ def _parse(element: etree._Element) -> Drawn:
 
 def official_files(root: Path, split: str) -> list[Path] | None:
     """Those that a split may draw on, or None if the folder is not laid out as the set is distributed."""
-    has_list = pairing.split_list(root, split) is not None
+    has_list = splits.split_list(root, split) is not None
     if has_list or not split:  # the full download holds each image twice, in FullDataSet and in Train or Test
         choices = [["FullDataSet"], ["Train", "Test", ""]]
     else:  # the Train folder is train and val together, so it cannot stand in for either

@@ -13,7 +13,6 @@ from chpdet_plugin.imagery.raster import RasterScene
 
 SAMPLE_IMAGES, SAMPLE_BOXES = 40, 160
 CHIP_PX = 32  # along the longer side: enough for a hull's edges, too few for what is on its deck
-LEVEL_ASPECT = 3  # no slanting ship has an envelope this slender
 SLANT_DEG = 11
 MAX_SLANTING_SHARE = 0.35  # of objects that lie any way, three quarters slant
 
@@ -43,7 +42,7 @@ def upright_fault(root: Path, boxes_by_image: Mapping[Path, Array]) -> str | Non
 
 def _slants(chip: Image.Image) -> bool:
     """Whether the edges in the middle of a box run askew. Four times their angle is the same for sides and ends."""
-    if max(chip.size) > LEVEL_ASPECT * min(chip.size):
+    if max(chip.size) > geometry.LEVEL_ASPECT * min(chip.size):
         return False
     size = np.maximum(np.array(chip.size) * CHIP_PX // max(chip.size), 3).tolist()
     down, right = np.gradient(np.asarray(chip.resize(size, Image.Resampling.BICUBIC), float), axis=(0, 1))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from lxml import etree
@@ -71,21 +71,48 @@ def write(
     path: Path, image_name: str, size: tuple[int, int], objects: Iterable[LabelledObject], made_by: str = ""
 ) -> None:
     """As labelImg2 does."""
-
-    def add(parent: etree._Element, **fields: object) -> None:
-        for tag, value in fields.items():
-            etree.SubElement(parent, tag).text = _NOT_XML.sub("\ufffd", str(value))
-
     root = etree.Element("annotation")
-    add(root, filename=image_name)
+    _add(root, filename=image_name)
     if made_by:
-        add(etree.SubElement(root, "source"), annotation=made_by)
-    add(etree.SubElement(root, "size"), width=size[0], height=size[1], depth=3)
-    for found in objects:
-        cx, cy, length, beam = (round(value, 3) for value in found.box[:4])
-        angle = round((found.box[4] + math.pi / 2) % math.tau, 6)
-        element = etree.SubElement(root, "object")
-        add(element, name=found.name, pose="Unspecified", truncated=0, difficult=int(found.difficult))
-        add(etree.SubElement(element, "robndbox"), cx=cx, cy=cy, w=beam, h=length, angle=angle)
-        add(element, extra="" if found.bow_known else BOW_UNKNOWN)
+        _add(etree.SubElement(root, "source"), annotation=made_by)
+    _add(etree.SubElement(root, "size"), width=size[0], height=size[1], depth=3)
+    root.extend(map(_element_of, objects))
+    _save(path, root)
+
+
+def amend(path: Path, replaced: Mapping[str, LabelledObject | None], added: Iterable[LabelledObject]) -> None:
+    """`replaced` is by place in the file, with None for an object to remove."""
+    root = base.read_xml(path, "annotation")
+    for place, element in base.numbered(root.iter("object")):
+        if place in replaced:
+            if label := replaced[place]:
+                element.addprevious(_element_of(label))
+            element.getparent().remove(element)
+    root.extend(map(_element_of, added))
+    _save(path, root)
+
+
+def _element_of(label: LabelledObject) -> etree._Element:
+    *place_and_size, angle = label.box
+    cx, cy, length, beam = (round(value, 3) for value in place_and_size)
+    element = etree.Element("object")
+    _add(element, name=label.name, pose="Unspecified", truncated=0, difficult=int(label.difficult))
+    _add(
+        etree.SubElement(element, "robndbox"),
+        cx=cx,
+        cy=cy,
+        w=beam,
+        h=length,
+        angle=round((angle + math.pi / 2) % math.tau, 6),
+    )
+    _add(element, extra="" if label.bow_known else BOW_UNKNOWN)
+    return element
+
+
+def _add(parent: etree._Element, **fields: object) -> None:
+    for tag, value in fields.items():
+        etree.SubElement(parent, tag).text = _NOT_XML.sub("\ufffd", str(value))
+
+
+def _save(path: Path, root: etree._Element) -> None:
     write_text(path, etree.tostring(root, encoding="unicode", pretty_print=True))

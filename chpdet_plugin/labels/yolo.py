@@ -1,7 +1,7 @@
 """YOLO text: a class index, then an upright box, four corners or a polygon, as shares of the image's size."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ import yaml
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import write_text
+from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import base
 from chpdet_plugin.labels.base import BadField, Drawn, LabelFile, LabelledObject
@@ -21,6 +22,7 @@ MAX_SHARE = 2  # a corner may lie outside the image, but a larger number is in p
 class ClassList:
     names: Mapping[int, str] | None = None  # without any, each index is its own name
     has_keypoints: bool = False  # they follow each upright box, and would pass for a polygon
+    splits: Mapping[str, list[str]] = field(default_factory=dict)  # the folders or lists that each one has
 
 
 def read(path: Path, classes: ClassList, image_size: Size, first_edge_is_front: bool = False) -> LabelFile:
@@ -53,13 +55,15 @@ def fits(fields: list[str]) -> bool:
     return all(abs(float(text.replace(",", "."))) <= MAX_SHARE for text in fields[1:5])
 
 
-def write(path: Path, classes: Sequence[str], image_size: tuple[int, int], objects: Iterable[LabelledObject]) -> None:
-    """The first edge is the front. Corners are moved into the image, or Ultralytics would drop the whole file."""
-    lines = []
-    for found in objects:
-        shares = (geometry.corners(np.array([found.box])) / image_size).clip(0, 1)
-        lines.append(f"{classes.index(found.name)} {' '.join(f'{share:.7f}' for share in shares.ravel())}\n")
-    write_text(path, "".join(lines))
+def corner_shares(boxes: Array, image_size: Size) -> Array:
+    """Corners are moved into the image, or Ultralytics would drop the whole file."""
+    return (geometry.corners(boxes) / image_size).clip(0, 1)
+
+
+def line_of(label: LabelledObject, classes: Sequence[str], image_size: Size) -> str:
+    """The first edge is the front."""
+    shares = corner_shares(np.array([label.box]), image_size).ravel()
+    return f"{classes.index(label.name)} {' '.join(f'{share:.7f}' for share in shares)}\n"
 
 
 def write_classes(path: Path, classes: Sequence[str]) -> None:
@@ -68,7 +72,7 @@ def write_classes(path: Path, classes: Sequence[str]) -> None:
 
 def is_class_list(path: Path) -> bool:
     name = path.name.lower()
-    return name in ("classes.txt", "_darknet.labels") or name.endswith((".yaml", ".yml", ".names"))
+    return name in ("classes.txt", "labels.txt", "_darknet.labels") or name.endswith((".yaml", ".yml", ".names"))
 
 
 def class_list(paths: Iterable[Path]) -> ClassList:
@@ -82,7 +86,11 @@ def class_list(paths: Iterable[Path]) -> ClassList:
         if longest and not keys[path].items() <= keys[longest].items():
             first, second = (f"{one} lists the classes as {list(keys[one].values())}" for one in (longest, path))
             raise ChpdetError(f"{first}, but {second}; correct one, or move it out of the dataset")
-    return ClassList(longest and lists[longest].names, any(one.has_keypoints for one in lists.values()))
+    return ClassList(
+        longest and lists[longest].names,
+        any(one.has_keypoints for one in lists.values()),
+        {key: paths for one in lists.values() for key, paths in one.splits.items()},
+    )
 
 
 def _read_list(path: Path) -> ClassList:
@@ -100,4 +108,7 @@ def _read_list(path: Path) -> ClassList:
     names = described.get("names")
     pairs = names.items() if isinstance(names, dict) else enumerate(names) if isinstance(names, list) else ()
     listed = {int(index): name for index, name in pairs if str(index).isdecimal() and isinstance(name, str)}
-    return ClassList(dict(sorted(listed.items())), "kpt_shape" in described)
+    paths = {name: np.ravel(described[name]).tolist() for name in ("train", "val", "test") if described.get(name)}
+    return ClassList(
+        dict(sorted(listed.items())), "kpt_shape" in described, {key: list(map(str, one)) for key, one in paths.items()}
+    )
