@@ -16,7 +16,8 @@ from chpdet_plugin.commands.check_folder import Report, draw_statistics, find_le
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.config import blamed_on, load_config
-from chpdet_plugin.engine.preflight import config_faults, require_no_idle_variable, scene_crops
+from chpdet_plugin.engine.idle_settings import require_no_idle_setting
+from chpdet_plugin.engine.preflight import config_faults, scene_crops
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.pairing import Faults
@@ -30,7 +31,7 @@ Records = list[dict[str, Any]]
 
 def check(config: str, out: Path, options: Sequence[str] = ()) -> Report:
     cfg, report = load_config(config, options), Report()
-    require_no_idle_variable(cfg)
+    require_no_idle_setting(cfg)
     settings, datasets, training = SceneSettings.from_dict(cfg.get("scene")), _datasets(cfg, config), []
     records: dict[str, Records] = defaultdict(list)
     for role, dataset in datasets:

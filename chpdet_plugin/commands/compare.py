@@ -11,8 +11,8 @@ from mmengine.device import get_device
 
 from chpdet_plugin import drawing
 from chpdet_plugin.datasets.wrappers import leaf_datasets
+from chpdet_plugin.engine.idle_settings import values_named
 from chpdet_plugin.engine.memory import keep_freed_memory
-from chpdet_plugin.engine.preflight import values_named
 from chpdet_plugin.engine.runs import Run, find_runs, median_latency_ms
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots

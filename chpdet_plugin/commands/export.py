@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch import Tensor, nn
 
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.idle_settings import require_no_idle_setting
 from chpdet_plugin.engine.trained import build_trained
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import whole_file
@@ -60,6 +61,7 @@ def export(config: str, checkpoint: str, out: Path, options: Sequence[str] = (),
     if out.suffix.lower() != ".onnx":
         raise ChpdetError(f"{out}: the output's name must end in .onnx")
     cfg = load_config(config, options)
+    require_no_idle_setting(cfg)
     write_onnx(*build_trained(cfg.get("model", {}), cfg.get("scene", {}), checkpoint), out, half)
 
 

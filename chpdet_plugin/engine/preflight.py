@@ -1,8 +1,6 @@
 """Checks that a config's parts agree, before any time is spent on it."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import redirect_stdout
-from io import StringIO
+from collections.abc import Iterable
 from typing import Any
 
 from mmengine.config import Config
@@ -15,30 +13,10 @@ from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.resolution import resolution_fault
 from chpdet_plugin.datasets.transforms import SceneCrop
 from chpdet_plugin.datasets.wrappers import leaf_datasets, records_of
+from chpdet_plugin.engine.idle_settings import require_no_idle_setting, values_named
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.settings import Level, SceneSettings
-
-_VARIABLES = {
-    "train_split": "train_dataloader.dataset.split",
-    "test_split": "test_dataloader.dataset.split",
-    "data_root": "train_dataloader.dataset.data_root",
-    "dataset_type": "train_dataloader.dataset.type",
-    "classes": "train_dataloader.dataset.classes",
-    "first_edge_is_front": "train_dataloader.dataset.first_edge_is_front",
-    "scale": "scene.scale",
-    "gsd_m": "scene.gsd_m",
-}
-
-
-def values_named(key: str, tree: Any) -> Iterator[Any]:
-    """Every value stored under `key`, at any depth of a config."""
-    if isinstance(tree, Mapping):
-        if key in tree:
-            yield tree[key]
-        tree = list(tree.values())
-    if isinstance(tree, list | tuple):
-        for branch in tree:
-            yield from values_named(key, branch)
+from chpdet_plugin.labels.base import class_key
 
 
 def fill_num_classes(model_cfg: Any, count: int) -> None:
@@ -52,7 +30,7 @@ def fill_num_classes(model_cfg: Any, count: int) -> None:
 
 
 def take_classes_from_datasets(cfg: Config) -> None:
-    """For a model with `num_classes=None`. A dataset in another folder gets the same classes as the first."""
+    """For a model with `num_classes=None`. Datasets that state none get those of the first."""
     if None not in values_named("num_classes", cfg.model):
         return
     loaders = (cfg.get(f"{role}_dataloader") for role in ("train", "val", "test"))
@@ -60,7 +38,7 @@ def take_classes_from_datasets(cfg: Config) -> None:
     with DefaultScope.overwrite_default_scope("mmrotate"):
         first = DATASETS.build(dict(leaves[0], lazy_init=True, pipeline=[]))
     for leaf in leaves:
-        if not (leaf.get("classes") or leaf.get("metainfo")) and leaf["data_root"] != leaves[0]["data_root"]:
+        if not (leaf.get("classes") or leaf.get("metainfo")):
             leaf["classes"] = list(first.classes)
     fill_num_classes(cfg.model, len(first.classes))
 
@@ -68,7 +46,7 @@ def take_classes_from_datasets(cfg: Config) -> None:
 def require_runnable(cfg: Config) -> None:
     if cfg.get("needs_compiled_ops") and not has_compiled_ops():
         raise ChpdetError(f"{cfg.model.type} {OPS_MISSING}")
-    require_no_idle_variable(cfg)
+    require_no_idle_setting(cfg)
 
 
 def require_trainable(cfg: Config) -> None:
@@ -78,27 +56,6 @@ def require_trainable(cfg: Config) -> None:
         raise ChpdetError("mixed precision needs a GPU, and none was found; train without --amp")
     if "RotatedIoULoss" in values_named("type", cfg.model):
         raise ChpdetError("this model trains with RotatedIoULoss, which needs a GPU; on a CPU, choose another baseline")
-
-
-def require_no_idle_variable(cfg: Config) -> None:
-    """A config's variables act as the file is read, so setting one afterwards changes nothing."""
-    for variable, key in _VARIABLES.items():
-        section, name = key.split(".")[0], key.split(".")[-1]
-        users = [section] if name == "split" else ["scene", "train_dataloader", "test_dataloader"]
-        if variable not in cfg or cfg[variable] in values_named(name, list(map(cfg.get, users))):
-            continue
-        # The shipped configs delete the splits after use, so one that is left was set too late.
-        if name == "split" or cfg[variable] != _as_in_file(cfg).get(variable):
-            also = ", and the same for the other dataloaders" * (section == "train_dataloader" and name != "split")
-            raise ChpdetError(
-                f"{variable}={cfg[variable]} has no effect here; change it where the config first sets it, "
-                f"or set {key}={cfg[variable]}{also}"
-            )
-
-
-def _as_in_file(cfg: Config) -> Config:
-    with redirect_stdout(StringIO()):  # MMEngine prints each variable that it substitutes
-        return Config.fromfile(cfg.filename) if getattr(cfg, "filename", None) else cfg
 
 
 def require_known_networks(settings: SceneSettings, model_cfg: Any) -> None:
@@ -114,6 +71,14 @@ def require_consistent(cfg: Config, dataset: Any, training: bool) -> None:
         raise ChpdetError("\n".join(dict.fromkeys(faults)))
     if training and ours and not any(ship for leaf in ours for one in records_of(leaf) for ship in one["instances"]):
         raise ChpdetError("no training dataset has a labelled object; add one that has")
+
+
+def require_same_classes(train: Any, val: Any) -> None:
+    first, second = (list(dataset.metainfo.get("classes", ())) for dataset in (train, val))
+    if len(first + second) > 2 and list(map(class_key, first)) != list(map(class_key, second)):
+        raise ChpdetError(
+            f"the training classes are {first}, but those of val are {second}; give both the same `classes`"
+        )
 
 
 def config_faults(cfg: Config, dataset: Any, records: Iterable[dict[str, Any]], training: bool) -> list[str]:

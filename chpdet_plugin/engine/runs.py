@@ -27,8 +27,9 @@ from chpdet_plugin.engine.checkpoint import (
 )
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.fitting import read_for_model
+from chpdet_plugin.engine.idle_settings import values_named
 from chpdet_plugin.engine.loops import search_test_scene
-from chpdet_plugin.engine.preflight import require_consistent, require_runnable, values_named
+from chpdet_plugin.engine.preflight import require_consistent, require_runnable
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result

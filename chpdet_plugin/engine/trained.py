@@ -19,7 +19,8 @@ from chpdet_plugin.engine.checkpoint import (
 )
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.fitting import read_for_model
-from chpdet_plugin.engine.preflight import fill_num_classes, require_known_networks, values_named
+from chpdet_plugin.engine.idle_settings import values_named
+from chpdet_plugin.engine.preflight import fill_num_classes, require_known_networks
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.launch import Launch
 from chpdet_plugin.inference.model_card import ModelCard
