@@ -6,6 +6,15 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
+# Every interpreter runs this line, so it imports nothing until MMCV's ops or MMRotate's metadata are missed.
+BRIDGE = "__import__('chpdet_plugin.bridge').bridge"
+START_UP_LINE = (
+    "import sys; sys.meta_path.append(type('ChpdetBridge', (), dict("
+    f"find_spec=lambda self, name, *_: {BRIDGE}.ops_spec() if name == 'mmcv._ext' else None, "
+    f"find_distributions=lambda self, asked: {BRIDGE}.mmrotate_distributions() if asked.name == 'mmrotate' else ()"
+    "))())\n"
+)
+
 
 class BuildWithBridge(build_py):
     def run(self) -> None:
@@ -21,9 +30,7 @@ class BuildWithBridge(build_py):
                 ignore=shutil.ignore_patterns("__pycache__"),
                 dirs_exist_ok=True,
             )
-        (site_packages / "chpdet_bridge.pth").write_text(
-            "import chpdet_plugin.bridge; chpdet_plugin.bridge.install()\n"
-        )
+        (site_packages / "chpdet_bridge.pth").write_text(START_UP_LINE)
 
 
 setup(cmdclass={"build_py": BuildWithBridge})

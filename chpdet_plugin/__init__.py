@@ -1,7 +1,8 @@
 """Finds ships in overhead images and tells which way each points."""
 
-# Every interpreter start imports this module for the bridge, so it loads nothing, not even `typing`.
-TYPE_CHECKING = False
+from typing import TYPE_CHECKING
+
+# Loaded on first use, so that `chpdet --help` and the bridge need not wait for GDAL and ONNX Runtime.
 if TYPE_CHECKING:
     from chpdet_plugin.api import ChpdetError, ChpdetWarning, Detector, Ship
 
