@@ -12,7 +12,8 @@ from mmengine.dataset import BaseDataset
 from mmengine.logging import print_log
 
 from chpdet_plugin.datasets.hard_negatives import add_hard_negatives
-from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.datasets.scene_pipeline import ScenePipeline
+from chpdet_plugin.errors import ChpdetError, require_known_keys
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import checks, pairing
 from chpdet_plugin.labels.base import LabelledObject, class_key
@@ -43,6 +44,7 @@ class ShipDataset(BaseDataset):
         labels: The file or subfolder that holds the labels, if `data_root` has several sets.
         first_edge_is_front: In DOTA and YOLO text, corners 1 and 2 of each label are its front.
         allow_upright: Train even if most boxes are upright while their objects are not.
+        without_labels: Take the images alone, to test for a submission.
         name: In reports; by default, the folder's.
     """
 
@@ -69,23 +71,43 @@ class ShipDataset(BaseDataset):
         labels: str | None = None,
         first_edge_is_front: bool = False,
         allow_upright: bool = False,
+        without_labels: bool = False,
         **kwargs: Any,
     ) -> None:
         self.root, self.rare_class_power = Path(str(data_root)).expanduser(), rare_class_power
         self.split = str(split or "")  # `--cfg-options` makes a number of a folder named 2024
-        self.labels, self.first_edge_is_front, self.allow_upright = labels, first_edge_is_front, allow_upright
+        self.label_place, self.first_edge_is_front, self.allow_upright = labels, first_edge_is_front, allow_upright
         self._skipped = set(map(class_key, _names(skipped_classes)))
         self._class_map = {class_key(str(old)): str(new) for old, new in (class_map or {}).items()}
-        self.stated_classes = _names(classes or (metainfo or {}).get("classes") or ())
+        # MMDetection's keys are how a child config overrides ours, so they win.
+        self.stated_classes = _names((metainfo or {}).get("classes") or classes or ())
+        self._take_stock_keys(kwargs)
         self.classes = self.stated_classes or self.default_classes()
         self._labels = {class_key(name): label for label, name in enumerate(self.classes)}
         if len(self._labels) < len(self.classes):
             raise ChpdetError(f"classes {self.classes} holds a name twice; letter case does not tell them apart")
         self.name, self.network, self.background_only = str(name or self.root.absolute().name), network, background_only
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
-        self.hard_negatives = hard_negatives
+        self.hard_negatives, self.without_labels = hard_negatives, without_labels
         self._check_settings()
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
+        if self.test_mode:
+            self.pipeline = ScenePipeline(self.pipeline.transforms)
+
+    def _take_stock_keys(self, given: dict[str, Any]) -> None:
+        """`ann_file` is a list of images, or else the labels. It and `data_prefix` stand in for `split`."""
+        prefixes, ann_file = given.pop("data_prefix", None) or {}, given.pop("ann_file", "")
+        require_known_keys(prefixes, ("img_path", "img"), "data_prefix")
+        require_known_keys(given.get("filter_cfg"), ("filter_empty_gt",), "filter_cfg")
+        self.image_place = prefixes.get("img_path") or prefixes.get("img")
+        if ann_file.lower().endswith(".txt"):
+            self.split = ann_file
+        elif ann_file or self.image_place:
+            self.split, self.label_place = "", ann_file or self.label_place
+
+    def filter_data(self) -> list[dict[str, Any]]:
+        drops_empty = (self.filter_cfg or {}).get("filter_empty_gt") and not self.test_mode
+        return [record for record in self.data_list if record["instances"] or not drops_empty]
 
     def _check_settings(self) -> None:
         for key in ("gsd_m", "unlabelled_below_px", "share"):
@@ -100,7 +122,10 @@ class ShipDataset(BaseDataset):
         return self.open_folder(self.split)
 
     def open_folder(self, split: str) -> LabelledFolder:
-        return LabelledFolder(self.root, split, self.FORMAT, self.labels, self.stated_classes, self.first_edge_is_front)
+        has_mapping = self._class_map or self._skipped  # then `classes` are not the labels' own names
+        index_names = () if has_mapping else self.stated_classes
+        facts = self.label_place, index_names, self.first_edge_is_front, self.image_place
+        return LabelledFolder(self.root, split, self.FORMAT, *facts, prefers_usual_places=True)
 
     def default_classes(self) -> tuple[str, ...]:
         return tuple(self.METAINFO.get("classes", ()))
@@ -147,6 +172,10 @@ class ShipDataset(BaseDataset):
 
     def survey(self) -> tuple[list[dict[str, Any]], Faults]:
         """Every readable scene's record, and every fault. `chpdet check` and start-up both call this."""
+        if self.without_labels:
+            scenes = self.folder.bare_scenes()
+            faults = Faults([fault for scene in scenes for fault in scene.labels.faults])
+            return [record for scene in scenes if (record := self._record(scene, faults))], faults
         try:
             scenes, faults = checks.survey(self.folder)
         except NothingLabelled as error:
@@ -166,6 +195,9 @@ class ShipDataset(BaseDataset):
             )
         if not (self.test_mode or self.allow_upright) and (fault := upright_fault(self.root, _ships_by_image(records))):
             faults.errors.append(f"{fault}, or set the dataset's allow_upright=True")
+        present = {class_key(self.name_of(one)) for scene in scenes for one in scene.labels.objects}
+        if idle := sorted((self._class_map.keys() | self._skipped) - present - {"*"}):
+            faults.warnings.append(f"{self.root}: no label of split {self.split!r} is named {idle}; check the spelling")
         self._weigh(counted)
         return records, faults
 

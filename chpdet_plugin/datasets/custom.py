@@ -1,5 +1,6 @@
 """Datasets with a user's own classes."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.plan import pixel_size_m
 from chpdet_plugin.labels.base import class_key, counted_names, name_key
-from chpdet_plugin.labels.folder import NothingLabelled
+from chpdet_plugin.labels.folder import LabelledFolder, NothingLabelled
 
 
 @DATASETS.register_module()
@@ -19,11 +20,17 @@ class LabelledFolderDataset(ShipDataset):
 
     Args:
         label_format: A name in `labels.formats`, if the folder holds labels in several.
+        hold_out: If the folder has no `val`, about a fifth of its training images is taken for that.
     """
 
-    def __init__(self, *args: Any, label_format: str | None = None, **kwargs: Any) -> None:
-        self.FORMAT = label_format
+    LAYOUT = "images and their labels. To divide a folder that has no val, set hold_out=True"
+
+    def __init__(self, *args: Any, label_format: str | None = None, hold_out: bool = False, **kwargs: Any) -> None:
+        self._choices: dict[str, Any] = dict(label_format=label_format, hold_out=hold_out, prefers_usual_places=False)
         super().__init__(*args, **kwargs)
+
+    def open_folder(self, split: str) -> LabelledFolder:
+        return replace(super().open_folder(split), **self._choices)
 
     def default_classes(self) -> tuple[str, ...]:
         try:
@@ -37,7 +44,7 @@ class LabelledFolderDataset(ShipDataset):
             for name in kept
             if "*" not in self._skipped or class_key(name) in self._class_map
         )
-        return tuple(sorted(counted_names(mapped), key=class_key)) or ("ship",)
+        return tuple(sorted(counted_names(mapped), key=_natural_order)) or ("ship",)
 
     def gsd_of(self, image: Path) -> float | None:
         with RasterScene(image, georeferenced=True) as scene:
@@ -69,3 +76,8 @@ class YOLOOBBDataset(ShipDataset):
         listed = list(map(name_key, self.folder.listed_names()))
         index = listed.index(name_key(name)) if name_key(name) in listed else len(self.classes)
         return index if index < len(self.classes) and name_key(self.classes[index]) not in listed else None
+
+
+def _natural_order(name: str) -> str:
+    """Puts a YOLO index of 2 before one of 10."""
+    return name.zfill(9) if name.isdecimal() else class_key(name)

@@ -66,8 +66,10 @@ class HRSC2016Dataset(ShipDataset):
         if level not in _LEVELS:
             raise ChpdetError(f"HRSC2016Dataset: level is {level!r}; choose one of {list(_LEVELS)}")
         self.level = level
-        kwargs.setdefault("classes", list(dict.fromkeys(_LEVELS[level].values())))
         super().__init__(*args, **kwargs)
+
+    def default_classes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(_LEVELS[self.level].values()))
 
     def name_of(self, found: LabelledObject) -> str:
         return found.code

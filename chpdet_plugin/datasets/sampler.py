@@ -35,10 +35,16 @@ class CropSampler(Sampler):
     Args:
         crops_per_epoch: Over all ranks; by default, as many as there are ships.
         crowd_power: A scene with k times the ships is drawn k ** power times as often.
+        batch_growth: The batch over all ranks, and the configured one, where rounding up has made it larger.
     """
 
     def __init__(
-        self, dataset: Any, crops_per_epoch: int | None = None, seed: int | None = None, crowd_power: float = 1
+        self,
+        dataset: Any,
+        crops_per_epoch: int | None = None,
+        seed: int | None = None,
+        crowd_power: float = 1,
+        batch_growth: tuple[int, int] = (1, 1),
     ) -> None:
         weights, ships = np.array(
             [(sum(crop_weights(one)) + hard_negative_weight(one), len(one["instances"])) for one in records_of(dataset)]
@@ -55,7 +61,7 @@ class CropSampler(Sampler):
                 self.shares[rows] *= share / self.shares[rows].sum()
         self.shares /= self.shares.sum()
         self.rank, world_size = get_dist_info()
-        self.count = math.ceil((crops_per_epoch or ships.sum()) / world_size)
+        self.count = math.ceil((crops_per_epoch or ships.sum()) * batch_growth[0] / (batch_growth[1] * world_size))
         self.seed = sync_random_seed() if seed is None else seed
         self.epoch = 0
 

@@ -64,7 +64,7 @@ class CHPDetHead(BaseModule):
         feat_channels: Hidden width of the branches read at cells.
         heatmap_channels: Hidden width of the two heatmaps, if not `feat_channels`.
         num_stacks: Each stack has its own branches. Losses are averaged, and the last stack predicts.
-        coding: "head_point", "angle" or "dense", or the config of a registered `Coding`.
+        coding: "head_point", "angle" or "dense", or the name or config of a registered `Coding`.
         head_heatmap: False leaves it out of the "dense" coding, where it only aids training.
         heatmap_bias: The starting logit of both heatmaps.
         loss_heatmap: A registered loss of both heatmaps' logits.
@@ -91,10 +91,12 @@ class CHPDetHead(BaseModule):
         init_cfg: OptMultiConfig = None,
     ) -> None:
         super().__init__(init_cfg)
-        if isinstance(coding, str) and coding not in CODINGS:
-            raise ChpdetError(f"model.bbox_head.coding is {coding!r}; give dict(type=...), or one of {list(CODINGS)}")
+        if isinstance(coding, str) and not (coding in CODINGS or TASK_UTILS.get(coding)):
+            raise ChpdetError(f"model.bbox_head.coding is {coding!r}; name a registered one, or one of {list(CODINGS)}")
         self.num_classes = num_classes
-        self.coding: Coding = CODINGS[coding]() if isinstance(coding, str) else TASK_UTILS.build(coding)
+        self.coding: Coding = TASK_UTILS.build(
+            dict(type=CODINGS.get(coding, coding)) if isinstance(coding, str) else coding
+        )
         self.loss_heatmap = MODELS.build(loss_heatmap or dict(type="HeatmapFocalLoss"))
         self.loss_bbox = MODELS.build(loss_bbox) if loss_bbox else None
         self.assigner = TASK_UTILS.build(assigner or dict(type="RotatedGaussianAssigner"))
