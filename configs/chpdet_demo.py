@@ -15,3 +15,4 @@ model = dict(
     roi_head=dict(channels=32, num_peaks=4, num_jittered=4),
 )
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=5)
+del channels

@@ -2,4 +2,4 @@
 _base_ = ["_base_/runtime.py", "_base_/hrsc_nano.py", "_base_/dla34.py", "_base_/schedule_paper.py"]
 
 scene = dict(score_thr=0.3)
-auto_scale_lr = dict(base_batch_size=8)
+train_dataloader = dict(num_workers=4)

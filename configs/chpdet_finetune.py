@@ -8,7 +8,7 @@ load_from = "bundled:vessels"
 # The number of classes is the folder's.
 model = dict(networks={name: dict(bbox_head=dict(num_classes=None)) for name in ("coarse", "fine")})
 
-own = dict(_delete_=True, type="LabelledFolderDataset", data_root="{{$CHPDET_DATA:data}}/own")
+own = dict(_delete_=True, type="LabelledFolderDataset", data_root="{{$CHPDET_DATA:data}}/own", hold_out=True)
 crop = dict(type="SceneCrop", fill=0.8, gsd_range_m=(0.15, 4))
 crops = [
     [dict(crop, network="coarse", size_px=224, zoom=(0.2, 0.6))],

@@ -33,3 +33,4 @@ train_dataloader = dict(
 optim_wrapper = dict(optimizer=dict(lr=5e-3, weight_decay=0.05))
 train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=25, val_interval=25)
 scene = dict(levels=[dict(scale=1, lengths_px=(5, 110))])
+del channels
