@@ -7,9 +7,10 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
-from helpers import CONFIGS, read_table, write_image, write_labelled
+from helpers import CONFIGS, read_table, run_script, write_image, write_labelled
 from PIL import Image
 
+from chpdet_plugin.bridge import built_ops_path
 from chpdet_plugin.cli import main
 from chpdet_plugin.engine import runs
 from chpdet_plugin.engine.config import load_config
@@ -196,8 +197,23 @@ def test_the_bridge_is_light_and_stands_in_for_missing_ops(tmp_path, monkeypatch
     script = (
         "import sys; print(sorted(name for name in sys.modules if name.startswith(('chpdet', 'numpy', 'torch'))));"
         "from importlib.metadata import distribution; print(distribution('mmrotate').name);"
+        "from mmcv.utils import collect_env; print(collect_env()['MMCV Compiler']);"
         "from mmcv import _ext; _ext.nms()"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stdout.splitlines() == ["['chpdet_plugin', 'chpdet_plugin.bridge']", "onedl-mmrotate"]
+    assert done.stdout.splitlines() == ["[]", "onedl-mmrotate", "not built"]
     assert "chpdet build-ops" in done.stderr
+
+
+def test_a_clone_in_the_working_directory_is_not_shadowed(tmp_path):
+    (tmp_path / "chpdet_plugin").mkdir()
+    (tmp_path / "chpdet_plugin/__init__.py").write_text("print('the clone')")
+    assert run_script("python", "-c", "import chpdet_plugin", cwd=tmp_path) == "the clone\n"
+
+
+def test_ops_built_without_a_gpu_are_not_taken_for_one(monkeypatch):
+    paths = set()
+    for has_gpu in (False, True):
+        monkeypatch.setattr("torch.cuda.is_available", lambda answer=has_gpu: answer)
+        paths.add(built_ops_path())
+    assert len(paths) == 2

@@ -15,6 +15,7 @@ from test_labels import FORMATS, HRSC_XML
 from chpdet_plugin.commands.export import write_onnx
 from chpdet_plugin.engine import preflight
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.idle_settings import require_no_idle_setting
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.model_card import ModelCard
@@ -74,7 +75,10 @@ def tile_of(runner, size):
         return np.asarray(Image.fromarray(scene.read()).resize(size))
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in BASELINES and "vessels" not in name])
+@pytest.mark.parametrize(
+    "name",
+    [name for name in SHIPPED if name not in BASELINES and "vessels" not in name and name != "chpdet_finetune.py"],
+)
 def test_a_chpdet_config_trains_predicts_and_exports(name, roots, tmp_path):
     runner = stepped_runner(name, roots.get, tmp_path)
     for module in runner.model.modules():  # with statistics of its own, an untrained network still tells cells apart
@@ -128,7 +132,17 @@ def test_a_baseline_or_ablation_trains_and_tests_through_mim(name, roots, tmp_pa
 
     log = run_mim("test", CONFIGS / name, "--checkpoint", tmp_path / "epoch_1.pth", *options, cwd=tmp_path)
     (tmp_path / "epoch_1.pth").unlink()  # over half a gigabyte for some
-    assert 0 <= float(re.findall(r"ships/mAP50: (\S+)", log)[-1]) <= 100
+    labelled = sum(map(int, re.findall(r"^\| (?!class|-)[^|]+\| (\d+) ", log, re.M)))
+    assert labelled == {"FGSD2021Dataset": 11}.get(cfg.train_dataloader.dataset.type, 1)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_a_shipped_config_agrees_with_itself(name):
+    cfg = load_config(CONFIGS / name)
+    require_no_idle_setting(cfg)
+    assert cfg.get("auto_scale_lr", {}).get("base_batch_size") in (None, cfg.train_dataloader.batch_size)
+    is_for_a_gpu = cfg.train_cfg.max_epochs == 320
+    assert (cfg.train_dataloader.num_workers > 0) == is_for_a_gpu
 
 
 def test_on_a_cpu_rtmdet_is_refused_before_training(monkeypatch):

@@ -11,11 +11,13 @@ from test_targets import ships
 
 from chpdet_plugin import geometry
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models import refiner
 from chpdet_plugin.models.codings import CODINGS
 from chpdet_plugin.models.decoding import snap_to_heads, top_peaks
 from chpdet_plugin.models.head import Branch, CHPDetHead, patches_at
 from chpdet_plugin.models.losses import HeatmapFocalLoss, heatmap_loss
+from chpdet_plugin.models.tile_model import tile_model
 
 
 def passes_channels(branch, first, count):
@@ -150,3 +152,25 @@ def test_the_loss_is_finite_and_reaches_every_parameter(config, half, boxes):
     sum(losses.values()).backward()
     assert all(loss.isfinite() and loss.dtype == torch.float32 for loss in losses.values())
     assert all(p.grad is not None and p.grad.isfinite().all() for p in model.parameters() if p.requires_grad)
+
+
+def test_loss_weights_reach_every_stage_and_a_stock_loss_plugs_in():
+    def losses(*options):
+        torch.manual_seed(0)
+        model = MODELS.build(load_config(CONFIGS / "chpdet_demo.py", options).model)
+        return model.loss(torch.randn(2, 3, 64, 64), [sample_with([box(30, 30, 40, 10, 20)]), sample_with([])])
+
+    head = "model.bbox_head"
+    plain, changed = losses(), losses(f"{head}.loss_weights.refined_box=6", f"{head}.loss_weights.axis=1")
+    ratios = {name: float(changed[name] / loss) for name, loss in plain.items() if changed[name] != loss}
+    assert ratios == pytest.approx({"loss_refined_box": 2, "loss_axis": 0.5})
+    assert 0 < losses(f"{head}.loss_bbox.type=GDLoss", f"{head}.loss_bbox.loss_type=gwd")["loss_bbox"] < 10
+
+
+def test_a_tile_is_full_when_its_peaks_are_although_the_second_stage_drops_them():
+    model = MODELS.build(load_config(CONFIGS / "chpdet_demo.py", ["model.test_cfg.max_per_img=5"]).model).eval()
+    model.bbox_head.stacks[0]["centre_heatmap"].output.bias.data.fill_(3)
+    model.roi_head.outputs[-1].bias.data[6] = -20
+    pixels = np.random.default_rng(0).integers(1, 255, (64, 64, 3), np.uint8)
+    found = tile_model(model, ["a"] * 4, SceneSettings()).predict(pixels, 0.3)
+    assert len(found) == 0 and found.is_full

@@ -114,4 +114,4 @@ def test_pictures_tell_right_bows_from_wrong_ones(tmp_path):
     result = SceneResult(found(truth), found([]), found([truth[0], box(100, 90, 120, 26, 180)]))
     picture = draw_result(write_image(tmp_path / "a.png"), result, ["ship"], 0.3)
     colours = ["#{:02x}{:02x}{:02x}".format(*picture.getpixel(at)) for at in ((120, 50), (90, 90), (120, 130))]
-    assert colours == [drawing.GREEN, drawing.RED, drawing.YELLOW]
+    assert colours == [drawing.GREEN, drawing.ORANGE, drawing.YELLOW]

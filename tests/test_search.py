@@ -13,6 +13,7 @@ from chpdet_plugin.inference.plan import plan_search
 from chpdet_plugin.inference.search import TileModel, find_ships, select_ships
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.inference.tiling import TileGrid, spans
+from chpdet_plugin.inference.views import VIEWS, in_views
 
 SETTINGS = painted_card().scene  # on 448 px, tiles span 0-256 and 192-448
 
@@ -135,3 +136,25 @@ def test_the_length_prior_lets_the_class_of_the_right_length_overtake():
 def test_wrong_settings_are_refused(values, cause):
     with pytest.raises(ChpdetError, match=cause):
         SceneSettings.from_dict(values)
+
+
+@pytest.mark.parametrize("view", VIEWS)
+def test_each_view_maps_its_boxes_back(view):
+    ship = box(70, 40, 60, 16, 350)
+    found = in_views(lambda pixels: painted_predict(pixels, 0), paint_ships((160, 96), [ship]), [view])
+    assert found.boxes[0, :4] == pytest.approx(ship[:4], abs=0.5) and len(found) == 1
+    assert geometry.angle_between_deg(found.boxes[:, 4], ship[4]) < 0.5
+
+
+def test_views_merge_headings_on_the_circle_vote_on_the_bow_and_share_their_scores():
+    # As each view sees it: 358, then 2 degrees, then reversed. The first also sees something else.
+    seen = iter(
+        [[box(50, 50, 40, 10, 358), box(10, 10, 9, 5, 0)], [box(50, 50, 40, 10, 178)], [box(50, 50, 40, 10, 0)]]
+    )
+
+    def predict(pixels):
+        boxes = next(seen)
+        return Detections.of(boxes, [0.6] * len(boxes), [0] * len(boxes))
+
+    found = in_views(predict, np.ones((100, 100, 3), np.uint8), ["flip_x", "turn_180"])
+    assert geometry.angle_between_deg(found.boxes[:1, 4], 0) < 1e-6 and found.scores == pytest.approx([0.6, 0.2])

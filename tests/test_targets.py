@@ -84,3 +84,9 @@ def test_dense_cells_lie_in_the_hull_and_weigh_one_per_ship():
     assert large.sum() == 25 * 5
     assert (targets.cells[large, 1:] - 30).abs().amax(0).tolist() == [12, 2]
     assert [float(targets.weights[rows].sum()) for rows in (large, ~large)] == pytest.approx([1, 1])
+
+
+def test_without_rotation_the_gaussian_is_a_circle_also_with_sigma_ratios():
+    assigner = RotatedGaussianAssigner(rotated=False, sigma_ratios=(0.1, 0.1))
+    heatmap = assigner.assign(ships(box(20, 20, 40, 10, 30)), ships(), (1, 1, 41, 41)).centre_heatmap[0, 0]
+    assert [heatmap[20, 22], heatmap[22, 20]] == pytest.approx([0.60653] * 2, abs=1e-4)
