@@ -14,7 +14,6 @@ from mmrotate.registry import MODELS
 
 from chpdet_plugin.engine.checkpoint import read_checkpoint
 from chpdet_plugin.engine.config import load_config
-from chpdet_plugin.engine.loops import tile_model
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.runs import median_latency_ms
 from chpdet_plugin.evaluation.report import markdown_table
@@ -22,6 +21,7 @@ from chpdet_plugin.files import CONFIGS
 from chpdet_plugin.imagery.scene import ArrayScene
 from chpdet_plugin.inference.search import TileModel
 from chpdet_plugin.inference.settings import SceneSettings
+from chpdet_plugin.models.tile_model import tile_model
 
 DETECTORS = {
     "S2A-Net R50": "baselines/s2anet_fgsd.py",

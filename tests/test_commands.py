@@ -167,7 +167,7 @@ def test_the_demo_runs_from_nothing(tmp_path, capsys):
         ("export DEMO bundled a.pth", "must end in .onnx"),
         ("check DEMO --cfg-options oops", "key=value"),
         ("check DEMO --cfg-options train_dataloader.dataset.type=Typo", "Typo"),
-        ("check DEMO --cfg-options train_dataloader.dataset.type=DOTADataset", "DOTATextDataset"),
+        ("check DEMO --cfg-options train_dataloader.dataset.type=DOTADataset", "LabelledFolderDataset"),
         ("check DEMO --cfg-options scale=0.1", "has no effect"),
         ("check alone.py", "chpdet configs DIR"),
         ("compare junk.onnx", "put a checkpoint after its config"),

@@ -105,14 +105,14 @@ def test_a_short_ship_without_a_label_is_not_taught_as_background():
 
     def loss(below_px):
         labels = Labels(ships(), ships(), torch.tensor([below_px, 0]))
-        return head.loss_by_feat([torch.zeros(2, 4, 8, 8)], labels)[0]["loss_centre_heatmap"].item()
+        return head.loss_by_feat([torch.zeros(2, 4, 8, 8)], labels)[0]["centre_heatmap"].item()
 
     assert [loss(70), loss(90)] == pytest.approx(np.array([128, 64]) * 0.25 * np.log(2))
 
     peaks, images = torch.tensor([[box(16, 16, 20, 6, 0)[:5]] * 6]).float(), torch.rand(1, 3, 32, 32)
     arguments = images, torch.rand(1, 4, 8, 8), peaks, torch.ones(1, 6)
     rated = [HullRefiner(4).loss(*arguments, Labels(ships(), ships(), torch.tensor([px]))) for px in (0, 135)]
-    assert rated[0]["loss_refined_score"] > 0.5 and rated[1]["loss_refined_score"] == 0
+    assert rated[0]["refined_score"] > 0.5 and rated[1]["refined_score"] == 0
 
 
 def test_a_crowd_weighs_less_ship_for_ship():

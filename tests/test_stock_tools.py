@@ -23,6 +23,7 @@ from PIL import Image
 from chpdet_plugin import Detector, geometry
 from chpdet_plugin.cli import main
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.visualization import BowVisualizer
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import bundled_file
 from chpdet_plugin.inference.ships import Ship, boxes_of
@@ -53,6 +54,7 @@ def _in_scratch_folder(tmp_path, monkeypatch, harbours):
 @pytest.fixture
 def run_tool(monkeypatch):
     def run(name, *arguments):
+        BowVisualizer._instance_dict.clear()  # each script would have a process of its own
         monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
         runpy.run_path(str(Path(mmrotate.__file__).parent / ".mim/tools" / name), run_name="__main__")
 

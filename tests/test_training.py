@@ -271,7 +271,7 @@ def test_no_checkpoint_can_run_code(trained, runner_for, tmp_path):
         (["model.bbox_head.num_classes=3"], "num_classes=3, but the dataset has 4"),
         (["scene.gsd_m=1"], r"set scene\.gsd_m=0\.50"),
         (["test_split=val"], "has no effect"),
-        (["data_root=elsewhere"], "set train_dataloader.dataset.data_root, val_"),
+        (["data_root=elsewhere"], r"data_root=elsewhere has no effect.*train_dataloader\.dataset\.data_root"),
         (["model.test_cfg.max_per_image=5"], "test_cfg.max_per_image is not a setting"),
         (["model.train_cfg.asigner=5"], "train_cfg.asigner is not a setting"),
         (["model.bbox_head.loss_weights.size=5"], "loss_weights.size is not a setting"),

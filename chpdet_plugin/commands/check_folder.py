@@ -35,7 +35,8 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
         f"{len(scenes)} image(s) with {len(objects)} object(s), labelled in {folder.format.title}.",
         f"Classes: {', '.join(f'{name} ({count})' for name, count in counts.items()) or 'none'}.",
         f"{sum(one.bow_known for one in objects)} have a known bow, "
-        f"{geometry.is_upright(label_boxes(objects)).sum()} are upright, and {sum(one.difficult for one in objects)} are flagged difficult.",
+        f"{geometry.is_upright(label_boxes(objects)).sum()} are upright, "
+        f"and {sum(one.difficult for one in objects)} are flagged difficult.",
     ]
     if folder.format.has_corners and not any(one.bow_known for one in objects):
         report.summaries.append("If each label's first edge is its front, say so with --first-edge-is-front.")

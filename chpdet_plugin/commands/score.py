@@ -158,7 +158,7 @@ def _write_results(
         )
     report = _report(figures) + f"\n\n{class_table(scores, classes)}" * (len(classes) > 1)
     write_text(out / "scores.json", json.dumps(_without_nan(figures), indent=2, ensure_ascii=False) + "\n")
-    plots.plot_one_model(out / "curves.png", scores, score_thr, figures["by_length_px"])
+    plots.plot_one_model(out / "curves.png", scores, score_thr, breakdown.by_length())
     _write_mistakes(out, results, breakdown, score_thr)
     return report
 

@@ -51,6 +51,7 @@ class ShipDataset(BaseDataset):
     FORMAT: str | None = None  # a name in `labels.formats`
     LAYOUT = "images beside their label files, or in images/ with labels/, annfiles/ or annotations/"
     SOURCE = ""
+    pipeline: Any
 
     def __init__(
         self,

@@ -22,8 +22,8 @@ def confusion_matrix(results: Sequence[SceneResult], num_classes: int, score_thr
         matches = match([simplified(replace(result, predicted=kept), merge_classes=True, zero_angles=False)])
         (hit, false_alarm), predicted = matches.outcomes(0.5), kept.labels[matches.row]
         np.add.at(counts, (result.truth.labels[matches.truth[hit]], predicted[hit]), 1)
-        np.add.at(counts, (-1, predicted[false_alarm]), 1)
-        np.add.at(counts, (np.delete(result.truth.labels, matches.truth[hit]), -1), 1)
+        np.add.at(counts[-1], predicted[false_alarm], 1)
+        np.add.at(counts[:, -1], np.delete(result.truth.labels, matches.truth[hit]), 1)
     return counts
 
 

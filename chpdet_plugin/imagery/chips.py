@@ -37,7 +37,8 @@ def cut_windows(scene: Scene, windows: Indices, size: Size | None = None) -> Ite
     """
     size = size or scene.size
     strips: Iterator[Pixels] = iter(())
-    held, held_top = np.zeros((0, size[0], 3), np.uint8), -1
+    held: Pixels = np.zeros((0, size[0], 3), np.uint8)
+    held_top = -1
     for row in np.argsort(windows[:, 1]).tolist():
         low = windows[row, :2].clip(0, np.array(size) - 1)
         (left, top), (right, bottom) = low.tolist(), windows[row, 2:].clip(low + 1, size).tolist()

@@ -87,7 +87,8 @@ class Splitter:
 
     def _listed(self, listing: Path) -> Split:
         """A line is an id or a path. Of several files that fit it, the one nearest the root is meant."""
-        by_stem, found, absent = defaultdict(list), {}, []
+        by_stem, absent = defaultdict(list), []
+        found: dict[Key, Pairing] = {}
         for one in self.pairings:
             by_stem[one.key[-1]].append(one)
         for _, fields in read_lines(listing):

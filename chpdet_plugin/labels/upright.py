@@ -14,7 +14,8 @@ from chpdet_plugin.imagery.raster import RasterScene
 SAMPLE_IMAGES, SAMPLE_BOXES = 40, 160
 CHIP_PX = 32  # along the longer side: enough for a hull's edges, too few for what is on its deck
 SLANT_DEG = 11
-MAX_SLANTING_SHARE = 0.35  # of objects that lie any way, three quarters slant
+MIN_AGREEMENT = 0.15  # among the edges; mere texture has less, and is no evidence
+MAX_SLANTING_SHARE = 0.3  # of objects that lie any way, over half are seen to slant
 
 
 def upright_fault(root: Path, boxes_by_image: Mapping[Path, Array]) -> str | None:
@@ -48,4 +49,5 @@ def _slants(chip: Image.Image) -> bool:
     down, right = np.gradient(np.asarray(chip.resize(size, Image.Resampling.BICUBIC), float), axis=(0, 1))
     y, x = np.meshgrid(*(np.linspace(-1, 1, side) for side in size[::-1]), indexing="ij")
     edges = (right + 1j * down)[x**2 + y**2 < 1]
-    return bool(abs(np.angle((np.abs(edges) * np.exp(4j * np.angle(edges))).sum(), deg=True)) / 4 > SLANT_DEG)
+    direction = (np.abs(edges) * np.exp(4j * np.angle(edges))).sum() / max(np.abs(edges).sum(), 1e-9)
+    return bool(abs(direction) > MIN_AGREEMENT and abs(np.angle(direction, deg=True)) / 4 > SLANT_DEG)

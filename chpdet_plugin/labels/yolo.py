@@ -87,7 +87,7 @@ def class_list(paths: Iterable[Path]) -> ClassList:
             first, second = (f"{one} lists the classes as {list(keys[one].values())}" for one in (longest, path))
             raise ChpdetError(f"{first}, but {second}; correct one, or move it out of the dataset")
     return ClassList(
-        longest and lists[longest].names,
+        lists[longest].names if longest else None,
         any(one.has_keypoints for one in lists.values()),
         {key: paths for one in lists.values() for key, paths in one.splits.items()},
     )

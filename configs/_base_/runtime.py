@@ -17,7 +17,7 @@ env_cfg = dict(
     dist_cfg=dict(backend="nccl"),
     keep_freed_memory=True,
 )
-visualizer = dict(type="BowVisualizer", vis_backends=[dict(type="LocalVisBackend")])
+visualizer = dict(type="BowVisualizer", name="visualizer", vis_backends=[dict(type="LocalVisBackend")])
 share_batch = True  # among the ranks, so that more GPUs only make a run faster
 log_processor = dict(window_size=50)
 randomness = dict(seed=0)

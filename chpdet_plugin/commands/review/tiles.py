@@ -23,7 +23,7 @@ def level_count(size: Size) -> int:
     return max(math.ceil(math.log2(max(size) / TILE_PX)), 0) + 1
 
 
-def tiles_near(boxes: Array, size: Size) -> dict[int, list[tuple[int, int]]]:
+def tiles_near(boxes: Array, size: Size) -> dict[int, list[tuple[int, ...]]]:
     """For each level that is too large to keep whole, the columns and rows of the tiles to keep."""
     kept = {}
     for level in range(level_count(size)):
@@ -35,7 +35,7 @@ def tiles_near(boxes: Array, size: Size) -> dict[int, list[tuple[int, int]]]:
     return kept
 
 
-def write_tiles(scene: Scene, kept: dict[int, list[tuple[int, int]]], folder: Path) -> None:
+def write_tiles(scene: Scene, kept: dict[int, list[tuple[int, ...]]], folder: Path) -> None:
     """In one pass down the scene, as each level is made from the rows of the last while those are written."""
 
     def halved(strips: Iterable[Pixels], level: int) -> Iterator[Pixels]:
