@@ -175,7 +175,20 @@ def test_a_test_pipeline_changes_the_tested_pixels_and_not_the_labels():
     halved = dict(type="mmdet.Resize", scale_factor=0.5, keep_ratio=True)
     assert map50(halved) < 20 and map50(dict(type="mmdet.RandomFlip", prob=1.0)) > 75
     with pytest.warns(UserWarning, match="was trained for"):
-        assert map50(halved, scale=0.5, length_tolerance=None) > 75
+        assert map50(halved, scale=0.5) > 75
+    with pytest.raises(ChpdetError, match="crops its scenes"):
+        map50(dict(type="mmdet.RandomCrop", crop_size=(0.8, 0.8), crop_type="relative"))
+
+
+def test_a_stock_loop_and_a_lost_test_mode_score_the_same():
+    figures = runner_for("test_cfg.type=TestLoop", "test_dataloader.dataset.test_mode=False").test()
+    assert figures["ships/mAP50"] == pytest.approx(94.32, abs=0.3)
+
+
+def test_the_second_stage_of_a_released_config_is_overridden_by_its_new_name():
+    config = shutil.copy(FORMAT_1 / "tiny_config.txt", "released.py")
+    assert MODELS.build(load_config(config, ["model.roi_head=None"]).model).roi_head is None
+    assert MODELS.build(load_config(config, ["model.roi_head.num_peaks=2"]).model).roi_head.num_peaks == 2
 
 
 def test_views_a_confusion_matrix_and_a_submission_by_config():

@@ -129,6 +129,17 @@ def test_another_unfinished_run_is_not_passed_over_for_the_folders_own(trained, 
         runner_for(f"load_from={trained}/epoch_1.pth", "resume=True", "train_cfg.max_epochs=3").train()
 
 
+def test_resuming_takes_a_new_rate_and_never_starts_over_in_silence(runner_for):
+    runner_for().train()
+    with pytest.raises(ChpdetError, match="no such checkpoint"):
+        runner_for("resume=True", "load_from=typo/epoch_3.pth").train()
+    options = ["resume=True", "train_cfg.max_epochs=2", "default_hooks.checkpoint.save_optimizer=False"]
+    (slower := runner_for(*options, "optim_wrapper.optimizer.lr=1e-7")).train()
+    assert slower.message_hub.get_scalar("train/lr").max() < 1e-7
+    with pytest.raises(ChpdetError, match="has no optimiser state"):
+        runner_for(*options).train()
+
+
 def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(runner_for, tmp_path):
     runner_for().train()
     with pytest.raises(ChpdetError, match=r"not finite at step \d+.*epoch_1\.pth is the last good"):
@@ -142,6 +153,7 @@ def test_a_run_that_diverges_stops_and_keeps_its_last_good_checkpoint(runner_for
     [
         ("data_root = 'elsewhere'", "train_dataloader.dataset.data_root"),
         ("scale = 0.5", "scene.scale"),
+        ("metainfo = dict(classes=['tug'])", "dataset.metainfo"),
         ("classes = ['tug']", "train_dataloader.dataset.classes"),
         ("train_pipeline = []", "train_dataloader.dataset.pipeline"),
         ("train_dataloder = dict(batch_size=1)", "set train_dataloader"),

@@ -225,6 +225,7 @@ def test_a_users_qgis_style_is_left_alone():
 
 def test_chips_are_bow_up_at_full_size_wherever_the_strips_fall(monkeypatch):
     monkeypatch.setattr(scene_module, "STRIP_PIXELS", 400 * 17)
+    monkeypatch.setattr("chpdet_plugin.imagery.chips.STRIP_PIXELS", 400 * 40)
     random = np.random.default_rng(0)
     ships = np.array([box(x, y, 60, 20, random.uniform(0, 360)) for y in (500, 60, 150) for x in (60, 200, 340)])
     chips = dict(cut_chips(ArrayScene(paint_ships((400, 600), ships)), ships + (0, 0, 10, 10, 0, 0)))

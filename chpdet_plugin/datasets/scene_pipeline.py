@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 from mmcv.transforms import LoadAnnotations, LoadImageFromFile
-from mmdet.datasets.transforms import PackDetInputs
+from mmdet.datasets.transforms import FilterAnnotations, PackDetInputs
 from mmengine.dataset import Compose
 
+from chpdet_plugin import geometry
 from chpdet_plugin.datasets.boxes import DirectedBoxes
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.raster import RasterScene
@@ -20,10 +21,15 @@ class ScenePipeline:
 
     def __init__(self, steps: Sequence[Any]) -> None:
         self.transforms = list(steps)
-        self._of_labels = Compose([step for step in steps if isinstance(step, LoadAnnotations | PackDetInputs)])
-        kinds = LoadImageFromFile | LoadAnnotations | PackDetInputs
-        self._of_pixels = Compose([step for step in steps if not isinstance(step, kinds)])
         self._packer = next((step for step in steps if isinstance(step, PackDetInputs)), None)
+        of_labels = [step for step in steps if isinstance(step, LoadAnnotations | FilterAnnotations | PackDetInputs)]
+        if self._packer and not isinstance(of_labels[0], LoadAnnotations):
+            of_labels.insert(0, dict(type="mmdet.LoadAnnotations", box_type="dbox"))
+        loaders = [step for step in steps if isinstance(step, LoadImageFromFile)]
+        if any(loader.color_type != "color" for loader in loaders):
+            raise ChpdetError("test scenes are always read in colour; for another look, add a transform after loading")
+        self._of_labels = Compose(of_labels)
+        self._of_pixels = Compose([step for step in steps if step not in of_labels + loaders])
 
     def __call__(self, record: dict[str, Any]) -> Any:
         packed = self._of_labels(dict(record))
@@ -35,8 +41,21 @@ class ScenePipeline:
         boxes = DirectedBoxes(np.hstack([markers, [(20, 20, 0, 1)] * 3]).astype("f4"))
         given = dict(img=pixels, img_shape=pixels.shape[:2], gt_bboxes=boxes, gt_bboxes_labels=np.zeros(3, int))
         changed = self._of_pixels(record | given | dict(gt_ignore_flags=np.zeros(3, bool)))
-        if not changed or len(changed["gt_bboxes"]) != 3:
+        if not (changed and "img" in changed):
+            raise ChpdetError(
+                "the test pipeline must give one image for each scene; for flips and turns, set scene.views"
+            )
+        if changed["img"].dtype != np.uint8:
+            raise ChpdetError("the test pipeline must keep 8-bit pixels; normalise in model.data_preprocessor")
+        landed = changed["gt_bboxes"].centers.numpy()
+        matrix = np.linalg.solve(*map(_homogeneous, (markers, landed))).T if len(landed) == 3 else None
+        corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * scene.size
+        half = np.array(changed["img"].shape[1::-1]) / 2
+        if matrix is None or (np.abs(geometry.transform_points(corners, matrix) - half) > half + 2).any():
             raise ChpdetError("the test pipeline crops its scenes, which are scored whole; remove that transform")
-        ends = [np.column_stack([points, np.ones(3)]) for points in (markers, changed["gt_bboxes"].centers.numpy())]
-        packed["data_samples"].set_metainfo(dict(inputs_from_scene=np.linalg.solve(*ends).T))
+        packed["data_samples"].set_metainfo(dict(inputs_from_scene=matrix))
         return packed | dict(inputs=self._packer(dict(img=changed["img"]))["inputs"])
+
+
+def _homogeneous(points: geometry.Array) -> geometry.Array:
+    return np.column_stack([points, np.ones(len(points))])

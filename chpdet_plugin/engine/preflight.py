@@ -5,8 +5,6 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
-from mmengine.registry import DefaultScope
-from mmrotate.registry import DATASETS
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
@@ -17,30 +15,6 @@ from chpdet_plugin.engine.idle_settings import require_no_idle_setting, values_n
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.settings import Level, SceneSettings
 from chpdet_plugin.labels.base import class_key
-
-
-def fill_num_classes(model_cfg: Any, count: int) -> None:
-    """Wherever it is None."""
-    if isinstance(model_cfg, dict) and model_cfg.get("num_classes", count) is None:
-        model_cfg["num_classes"] = count
-    for branch in (
-        model_cfg.values() if isinstance(model_cfg, dict) else model_cfg if isinstance(model_cfg, list) else ()
-    ):
-        fill_num_classes(branch, count)
-
-
-def take_classes_from_datasets(cfg: Config) -> None:
-    """For a model with `num_classes=None`. Datasets that state none get those of the first."""
-    if None not in values_named("num_classes", cfg.model):
-        return
-    loaders = (cfg.get(f"{role}_dataloader") for role in ("train", "val", "test"))
-    leaves = [leaf for loader in loaders if loader for leaf in leaf_datasets(loader["dataset"])]
-    with DefaultScope.overwrite_default_scope("mmrotate"):
-        first = DATASETS.build(dict(leaves[0], lazy_init=True, pipeline=[]))
-    for leaf in leaves:
-        if not (leaf.get("classes") or leaf.get("metainfo")):
-            leaf["classes"] = list(first.classes)
-    fill_num_classes(cfg.model, len(first.classes))
 
 
 def require_runnable(cfg: Config) -> None:

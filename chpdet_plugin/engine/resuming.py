@@ -20,7 +20,10 @@ def asks_to_resume(cfg: Config) -> bool:
     if cfg.get("resume") or "launcher" not in cfg:
         return bool(cfg.get("resume"))
     options = [word.lower() for word in sys.argv if word.startswith("resume=")]
-    return options[-1] == "resume=true" if options else bool(as_in_file(cfg).get("resume"))
+    if options:
+        return options[-1] == "resume=true"
+    written = as_in_file(cfg)
+    return bool(written.get("resume")) and "launcher" not in written  # a work folder's copy only records the flag
 
 
 class ResumeHook(Hook):
@@ -41,6 +44,11 @@ class ResumeHook(Hook):
             _require_one_run(given, latest)
             runner._load_from = latest
         start = read_for_model(runner._load_from, runner.detector) if runner._load_from else {}
+        if runner._resume and latest and "optimizer" not in start:
+            raise ChpdetError(
+                f"{runner._load_from}: has no optimiser state, so it cannot be resumed; to go on from its weights, "
+                "give it as load_from with a new --work-dir"
+            )
         runner._resume = runner._resume and "optimizer" in start
         if runner._resume and not latest and _step_of(runner, start["meta"]) >= runner.max_iters:
             raise ChpdetError(
@@ -51,12 +59,12 @@ class ResumeHook(Hook):
             prepare_backbones(runner.detector, start["state_dict"], str(runner._load_from))
 
     def after_load_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        """With another length, batch or number of ranks, the schedule is replayed, or it would keep its old steps."""
+        """The config's schedule is replayed, since the stored one is for the old rate, length, batch and ranks."""
         if not (runner._resume and runner.is_training and isinstance(runner.param_schedulers, list)):
             return
+        if any(getattr(scheduler, "need_val_args", False) for scheduler in runner.param_schedulers):
+            return  # it followed scores that are gone
         step = _step_of(runner, checkpoint["meta"])
-        if (step, runner.max_iters) == (checkpoint["meta"]["iter"], _planned_steps(checkpoint)):
-            return
         for done, scheduler in product(range(1, step + 1), runner.param_schedulers):
             if not scheduler.by_epoch or done % len(runner.train_dataloader) == 0:
                 scheduler.step()
@@ -72,16 +80,11 @@ def _step_of(runner: Any, progress: dict[str, Any]) -> int:
     return progress["epoch"] * len(runner.train_dataloader) if by_epoch else progress["iter"]
 
 
-def _planned_steps(checkpoint: dict[str, Any]) -> int:
-    return checkpoint.get("message_hub", {}).get("runtime_info", {}).get("max_iters", 0)
-
-
 def _require_one_run(given: str | None, latest: str) -> None:
     """The folder's own checkpoint is the one to resume, unless `given` is another run that could be resumed too."""
-    if not given or not Path(given).is_file() or repr(given) in read_checkpoint(latest)["meta"].get("cfg", ""):
+    if not given or repr(given) in read_checkpoint(latest)["meta"].get("cfg", ""):
         return
-    other = read_checkpoint(given)
-    if "optimizer" in other and other["meta"].get("iter", 0) < _planned_steps(other):
+    if "optimizer" in read_checkpoint(given):
         raise ChpdetError(
             f"both {given} and the work folder's own {latest} could be resumed. For the first, give a new --work-dir; "
             "for the second, set load_from=None"

@@ -19,6 +19,7 @@ from chpdet_plugin.engine.checkpoint import (
     load_all_weights,
     warn_of_another_scale,
 )
+from chpdet_plugin.engine.completion import complete
 from chpdet_plugin.engine.distributed import share_batch, start_gloo_group
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.hooks import ChecksHook, DivergenceHook, SavedConfigHook
@@ -52,7 +53,7 @@ class CHPDetRunner(Runner):
     def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
         _show_mistakes_plainly()
         preflight.require_runnable(cfg)
-        preflight.take_classes_from_datasets(cfg)
+        complete(cfg)
         runner = super().from_cfg(cfg)
         runner._resume = asks_to_resume(cfg)
         for hook in (ChecksHook, ResumeHook, DivergenceHook, SavedConfigHook, PlainCheckpointHook):

@@ -8,7 +8,6 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +24,7 @@ from chpdet_plugin.engine.checkpoint import (
     load_all_weights,
     warn_of_another_scale,
 )
+from chpdet_plugin.engine.completion import complete
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.idle_settings import values_named
@@ -79,6 +79,7 @@ class Run:
     def __init__(self, config: str | Path, checkpoint: str, options: Sequence[str] = ()) -> None:
         self.cfg = load_config(config, options)
         require_runnable(self.cfg)
+        complete(self.cfg)
         with blamed_on(config):
             self.dataset = DATASETS.build(self.cfg.test_dataloader.dataset)
             self.samples = [self.dataset[index]["data_samples"] for index in range(len(self.dataset))]
@@ -116,12 +117,14 @@ class Run:
         return found
 
     def results(self, candidates: Sequence[Detections], settings: SceneSettings) -> list[SceneResult]:
-        results = []
-        for index, (sample, found) in enumerate(zip(self.samples, candidates, strict=True)):
-            _, to_scene = search_test_scene(self.dataset[index], settings, lambda scene, plan: Detections.of())
-            ships = select_ships(found, self.classes, settings).transformed(to_scene)
-            results.append(replace(scene_result(sample), predicted=ships))
-        return results
+        return [self._result(index, found, settings) for index, found in enumerate(candidates)]
+
+    def _result(self, index: int, candidates: Detections, settings: SceneSettings) -> SceneResult:
+        def select(scene: object, plan: object, model: TileModel) -> Detections:
+            return select_ships(candidates, self.classes, model.settings)
+
+        ships, to_scene = search_test_scene(self.dataset[index], replace(self.model, settings=settings), select)
+        return replace(scene_result(self.samples[index]), predicted=ships.transformed(to_scene))
 
     def scene_ms(self) -> float:
         """For the test scene of median size. Unlike a tile's time, this counts the config's scale and overlap."""
@@ -130,7 +133,7 @@ class Run:
         return median_ms(lambda: select_ships(self._search(index), self.classes, self.settings), warm_ups=1, min_runs=1)
 
     def _search(self, index: int) -> Detections:
-        return search_test_scene(self.dataset[index], self.settings, partial(find_candidates, model=self.model))[0]
+        return search_test_scene(self.dataset[index], self.model, find_candidates)[0]
 
     def _fingerprint(self) -> str:
         """Of all that candidates depend on, which leaves out what is applied after them."""

@@ -17,10 +17,11 @@ from chpdet_plugin.engine.checkpoint import (
     trained_classes,
     warn_of_another_scale,
 )
+from chpdet_plugin.engine.completion import fill_num_classes
 from chpdet_plugin.engine.config import blamed_on, register_everything
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.idle_settings import values_named
-from chpdet_plugin.engine.preflight import fill_num_classes, require_known_networks
+from chpdet_plugin.engine.preflight import require_known_networks
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.launch import Launch
 from chpdet_plugin.inference.model_card import ModelCard

@@ -1,7 +1,7 @@
 """The detector: backbone, neck, head and second stage, behind MMDetection's interface."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,8 @@ from chpdet_plugin.models.assigner import Labels, ShipBatch
 from chpdet_plugin.models.head import STRIDE
 from chpdet_plugin.models.tile_model import WholeImages
 
+_NOT_GIVEN: Mapping[str, Any] = {}
+
 
 def gather_ships(instances: Sequence[InstanceData]) -> ShipBatch:
     """One batch's labels. The data preprocessor has already made their boxes (N, 6) tensors."""
@@ -30,6 +32,13 @@ def gather_ships(instances: Sequence[InstanceData]) -> ShipBatch:
 def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
     """Format 1 kept the second stage inside the head."""
     return {name.replace("bbox_head.refiner.", "roi_head."): value for name, value in weights.items()}
+
+
+def _merged_stage(current: Mapping[str, Any] | None, former: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """The second stage under its two names. The one with a type is the base's, and the other overrides it."""
+    if current is None or former is None:
+        return None
+    return {**current, **former} if "type" in current else {**former, **current}
 
 
 @MODELS.register_module()
@@ -50,7 +59,7 @@ class CHPDet(WholeImages, BaseDetector):
         backbone: dict[str, Any],
         bbox_head: dict[str, Any],
         neck: dict[str, Any] | list[dict[str, Any]] | None = None,
-        roi_head: dict[str, Any] | None = None,
+        roi_head: Mapping[str, Any] | None = _NOT_GIVEN,
         scout_head: dict[str, Any] | None = None,
         train_cfg: dict[str, Any] | None = None,
         test_cfg: dict[str, Any] | None = None,
@@ -63,12 +72,12 @@ class CHPDet(WholeImages, BaseDetector):
         loss_weights = bbox_head.pop("loss_weights", None) or {}
         if "refiner" in bbox_head:  # where format-1 checkpoints and their configs describe the second stage
             refiner = bbox_head.pop("refiner")
-            roi_head = refiner and {**(roi_head or {}), **refiner}
+            roi_head = _merged_stage(roi_head, refiner)
         width = dict(in_channels=bbox_head.get("in_channels", 64))
         self.backbone = MODELS.build(backbone)
         self.neck = MODELS.build(neck) if neck else None
         # Before the head, as a stored optimiser state knows the parameters only by their order.
-        self.roi_head = MODELS.build(roi_head, default_args=width) if roi_head else None
+        self.roi_head = MODELS.build(dict(roi_head), default_args=width) if roi_head else None
         self.bbox_head = MODELS.build(
             bbox_head, default_args=dict(assigner=train_cfg.get("assigner"), test_cfg=test_cfg)
         )

@@ -10,6 +10,7 @@ from mmdet.structures.bbox import get_box_tensor
 from mmengine.model import is_model_wrapper
 from mmengine.structures import InstanceData
 
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.scene import ArrayScene
 from chpdet_plugin.inference.detections import Detections, of_tile
@@ -88,6 +89,8 @@ class WholeImages:
         settings = SceneSettings.from_dict(self.cfg.get("scene"))
         model = tile_model(self, self.dataset_meta["classes"], settings, self.dataset_meta.get("directed"))
         for image, sample in zip(data["inputs"], samples, strict=True):
+            if sample.get("flip"):
+                raise ChpdetError("this tool cannot undo the test pipeline's flip; remove it, or set scene.views")
             plan = plan_search(scene := packed_scene(image), settings)
             original = np.divide(scene.size, sample.get("scale_factor", (1, 1)))
             ships = as_instances(find_ships(scene, plan, model).transformed(resize_matrix(plan.size, original)))
