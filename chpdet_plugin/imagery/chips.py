@@ -8,7 +8,7 @@ from PIL import Image
 from chpdet_plugin import geometry
 from chpdet_plugin.geometry import Array, Indices
 from chpdet_plugin.imagery.pixels import Pixels
-from chpdet_plugin.imagery.scene import Scene, Size
+from chpdet_plugin.imagery.scene import STRIP_PIXELS, Scene, Size
 
 FILTER_REACH_PX = 3
 
@@ -42,11 +42,15 @@ def cut_windows(scene: Scene, windows: Indices, size: Size | None = None) -> Ite
     for row in np.argsort(windows[:, 1]).tolist():
         low = windows[row, :2].clip(0, np.array(size) - 1)
         (left, top), (right, bottom) = low.tolist(), windows[row, 2:].clip(low + 1, size).tolist()
-        if top > held_top + len(held):
-            strips = scene.strips(size, top)
-        held, held_top = held[top - held_top :], top
-        while len(held) < bottom - top:
+        if held_top < 0 or top > held_top + len(held) + STRIP_PIXELS // size[0]:
+            # A short gap is read through, and so a small image is decoded in one piece.
+            held, held_top = held[:0], top if top * size[0] > STRIP_PIXELS else 0
+            strips = scene.strips(size, held_top)
+        while held_top + len(held) < bottom:
+            spent = min(top - held_top, len(held))
+            held, held_top = held[spent:], held_top + spent
             held = np.concatenate([held, next(strips)]) if len(held) else next(strips)
+        held, held_top = held[top - held_top :], top
         # Band by band, as GDAL holds them: NumPy is slow to interleave.
         bands = [Image.fromarray(np.ascontiguousarray(held[: bottom - top, left:right, band])) for band in range(3)]
         yield row, Image.merge("RGB", bands).crop((windows[row] - np.tile(low, 2)).tolist())

@@ -15,7 +15,7 @@ from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.search import Predict
 
 CELLS_ACROSS = 8  # chips are searched side by side, as a sheet of this many squared
-MIN_SCORE = 0.3
+MIN_SCORE = 0.4
 MAX_ENLARGEMENT = 1.3  # of the smallest ship, when the scene is read at less than its size
 USUAL_BEAM_SHARE, MAX_BEAM_SHARE = 0.22, 0.5  # of the length, for a first guess
 GUESS_WEIGHT = 0.6  # only the second stage has rated it
