@@ -11,6 +11,6 @@ val_dataloader = test_dataloader = dict(
         ],
     )
 )
-scene = dict(tile_px=1152, overlap_px=288, nms_iou=0.3, score_thr=0.45)
+scene = dict(tile_px=1152, overlap_px=288, nms_iou=0.3, score_thr=0.5)
 # Training ends with the mean of about its last 200 steps, so there is no epoch to choose.
 custom_hooks = [dict(type="EMAHook", momentum=0.02, interval=4, update_buffers=True)]
