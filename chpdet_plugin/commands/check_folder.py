@@ -13,8 +13,9 @@ from chpdet_plugin.files import file_digest
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import checks
 from chpdet_plugin.labels.base import label_boxes
-from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
+from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.scene import LabelledScene
 from chpdet_plugin.labels.upright import upright_fault
 from chpdet_plugin.sheets import CloseUp, draw_sheet
 

@@ -22,9 +22,10 @@ from chpdet_plugin.inference.orienting import orient
 from chpdet_plugin.inference.search import Predict
 from chpdet_plugin.labels import checks, pairing, voc
 from chpdet_plugin.labels.base import LabelledObject, class_key, label_boxes
-from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
+from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.formats import FORMATS
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.scene import LabelledScene
 
 Chooser = Callable[[geometry.Array], np.ndarray]
 MADE_BY = "model-labelled by chpdet orient"

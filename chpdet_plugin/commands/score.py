@@ -25,8 +25,9 @@ from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.labels import base, checks
 from chpdet_plugin.labels.base import class_key
-from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
+from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.scene import LabelledScene
 from chpdet_plugin.labels.upright import upright_fault
 from chpdet_plugin.sheets import CloseUp, draw_sheet
 

@@ -17,8 +17,9 @@ from chpdet_plugin.errors import ChpdetError, require_known_keys
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import checks, pairing
 from chpdet_plugin.labels.base import LabelledObject, class_key
-from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene, NothingLabelled
+from chpdet_plugin.labels.folder import LabelledFolder, NothingLabelled
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.scene import LabelledScene
 from chpdet_plugin.labels.upright import upright_fault
 
 ANY_CLASS = -1  # the label of an object that is ignored whatever it is taken for

@@ -11,8 +11,9 @@ from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels.base import LabelFile, LabelledObject, class_key, counted_names, name_key
-from chpdet_plugin.labels.folder import LabelledFolder, LabelledScene
+from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.pairing import Faults
+from chpdet_plugin.labels.scene import LabelledScene
 
 DUPLICATE_IOU = 0.9
 FAULTS_SHOWN = 20

@@ -1,43 +1,25 @@
 """A labelled folder as it comes: finds its format, pairs its files and reads them."""
 
-import os
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from pathlib import Path
 
-import numpy as np
-
-from chpdet_plugin import geometry
 from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import walk
-from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
-from chpdet_plugin.imagery.raster import RasterScene
-from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import pairing, splits, yolo
-from chpdet_plugin.labels.base import LabelFile, LabelSource, counted_names, label_boxes, name_key
-from chpdet_plugin.labels.formats import FORMATS, LABEL_SUFFIXES, Context, Format, format_of
+from chpdet_plugin.labels.base import LabelFile, LabelSource, counted_names, name_key
+from chpdet_plugin.labels.formats import FORMATS, Context, Format
+from chpdet_plugin.labels.listing import Listing, is_image
 from chpdet_plugin.labels.pairing import Faults, Pairing
-
-USUAL_CLASS_LISTS = ("classes.txt", "data.yaml", "dataset.yaml")
-ANY_SIZE = (10_000, 10_000)  # serves to find the names and faults in labels whose image is not at hand
+from chpdet_plugin.labels.scene import ANY_SIZE, LabelledScene, read_labels, read_scene
 
 
 class NothingLabelled(ChpdetError):
     def __init__(self, message: str, images: int) -> None:
         super().__init__(message)
         self.images = images
-
-
-@dataclass(frozen=True)
-class LabelledScene:
-    image: Path
-    size: Size | None  # None if the image cannot be read
-    label_file: Path
-    labels: LabelFile
 
 
 @dataclass(frozen=True)
@@ -87,31 +69,31 @@ class LabelledFolder:
 
     def names(self) -> Counter[str]:
         """Each class with its number of objects, without opening an image. Faults wait for `read`."""
-        files = (_read_labels(source, ANY_SIZE) for _, source in self._pairs(Faults()))
+        files = (read_labels(source, ANY_SIZE) for _, source in self._pairs(Faults()))
         return counted_names(one.name for labels in files for one in labels.objects)
 
     def read(self) -> tuple[list[LabelledScene], Faults]:
         """With what is wrong with the folder. Each scene's labels hold its own faults, to which `checks` adds."""
         faults = Faults(list(self._reading.faults.errors), list(self._reading.faults.warnings))
-        return map_on_cores(lambda pair: _read_scene(*pair), self._pairs(faults), "images"), faults
+        return map_on_cores(lambda pair: read_scene(*pair), self._pairs(faults), "images"), faults
 
     def bare_scenes(self) -> list[LabelledScene]:
         """The split's images, whatever labels there are or are not."""
         if not (images := [image for one in self._bare_pairings() for image in one.images]):
             raise self._nothing_labelled([])
-        return [_read_scene(image, LabelSource(image, image, lambda size: LabelFile())) for image in images]
+        return [read_scene(image, LabelSource(image, image, lambda size: LabelFile())) for image in images]
 
     def _bare_pairings(self) -> list[Pairing]:
-        pairings = pairing.pair(self.root, self._images, [])
+        pairings = pairing.pair(self.root, self._listing.images, [])
         return splits.Splitter(self.root, pairings).split(self.split).pairings if self.split else pairings
 
     def listed_names(self) -> list[str]:
         """Those of YOLO's class list, in its order, if the labels go by one."""
         example = self._reading.example if self.format is FORMATS["yolo"] else None
-        return list((self._class_list(example.parent).names or {}).values()) if example else []
+        return list((self._listing.class_list(example.parent).names or {}).values()) if example else []
 
     def _yolo_classes(self, label_file: Path) -> yolo.ClassList:
-        listed = self._class_list(label_file.parent)
+        listed = self._listing.class_list(label_file.parent)
         are_names = not all(map(str.isdecimal, self.index_names))  # and not the indices that stood in for names
         stated = (
             dict(enumerate(self.index_names)) if are_names and (self.prefers_usual_places or not listed.names) else {}
@@ -119,73 +101,17 @@ class LabelledFolder:
         return replace(listed, names=(stated | dict(listed.names or {})) or None)
 
     @cached_property
-    def _class_list(self) -> Callable[[Path], yolo.ClassList]:
-        """For a folder of labels: from the lists in and above it, or else from any in the dataset."""
-        top = Path(os.path.abspath(self.root))
-        while top.name and (pairing.split_of_folders([top.name]) or not pairing.folder_key([top.name])):
-            top = top.parent  # the root is a split, or its labels
-
-        @cache
-        def class_list(folder: Path) -> yolo.ClassList:
-            folders = [Path(os.path.abspath(folder))]
-            while top in folders[-1].parents:
-                folders.append(folders[-1].parent)
-            above = list(filter(yolo.is_class_list, pairing.entries(*folders)))
-            usual = [path for path in above if path.name.lower() in USUAL_CLASS_LISTS and self.prefers_usual_places]
-            listed = yolo.class_list(usual or above)
-            return listed if listed.names else yolo.class_list(filter(yolo.is_class_list, self._files))
-
-        return class_list
-
-    def _images_for(self, label_file: Path) -> list[Path]:
-        """The one whose name its own starts with, else all beside and below it, else all."""
-        *folders, stem = pairing.key_of(label_file.with_suffix(".png"), self.root)
-        starts = [stem, *(stem[: found.start()] for found in reversed(list(re.finditer("[-_. ]", stem))))]
-        named = (self._images_by_key.get((*folders, start)) for start in [*starts, ""])
-        return next(filter(None, named), self._images)
-
-    @cached_property
-    def _images_by_key(self) -> dict[pairing.Key, list[Path]]:
-        """A key that ends in "" stands for a folder."""
-        images = defaultdict(list)
-        for image in self._images:
-            key = pairing.key_of(image, self.root)
-            for entry in (key, *((*key[:depth], "") for depth in range(len(key)))):
-                images[entry].append(image)
-        return images
-
-    @cached_property
-    def _files(self) -> list[Path]:
-        return _files_below(self.root)
-
-    @cached_property
-    def _images(self) -> list[Path]:
-        return list(filter(_is_image, _files_below(self.root / self.images) if self.images else self._files))
-
-    @cached_property
-    def _label_files(self) -> dict[Path, str | None]:
-        """Each file that could hold labels, with the format that it looks like."""
-        paths = self._files_of_labels(Path(self.labels)) if self.labels else self._files
-        likely = (path for path in paths if path.suffix.lower() in LABEL_SUFFIXES and not yolo.is_class_list(path))
-        return {path: format_of(path) for path in likely if not path.name.lower().endswith(".aux.xml")}
-
-    def _files_of_labels(self, given: Path) -> list[Path]:
-        """A path from the root, a name or pattern that each split may have, or a path from here."""
-        if (self.root / given).exists():
-            return _files_below(self.root / given)
-        named = [file for file in self._files if any(part.match(str(given)) for part in (file, *file.parents[:2]))]
-        if not (named or given.exists()):
-            raise ChpdetError(f"{self.root}: has no file or folder of labels called {given}; check the name")
-        return named or _files_below(given)
+    def _listing(self) -> Listing:
+        return Listing(self.root, self.labels, self.images, self.prefers_usual_places)
 
     @cached_property
     def _reading(self) -> _Reading:
-        seen = set(self._label_files.values())
+        seen = set(self._listing.label_files.values())
         names = [self.label_format] if self.label_format else [name for name in FORMATS if name in seen]
         if not names:  # empty text files say the same in any format, and reading damaged XML names its fault
             names = [
                 "dota" if path.suffix.lower() == ".txt" else "voc"
-                for path, one in self._label_files.items()
+                for path, one in self._listing.label_files.items()
                 if one == ""
             ]
         readings = {name: self._read_as(name) for name in dict.fromkeys(names)}
@@ -204,14 +130,16 @@ class LabelledFolder:
 
     def _read_as(self, name: str) -> _Reading:
         label_format, faults, sources = FORMATS[name], Faults(), []
-        context = Context(self._yolo_classes, self._images_for, self.first_edge_is_front)
+        context = Context(self._yolo_classes, self._listing.images_for, self.first_edge_is_front)
         official = None if self.images else label_format.official_files(self.root, self.split)
-        images = self._images if official is None else list(filter(_is_image, official))
+        images = self._listing.images if official is None else list(filter(is_image, official))
         stems = {name_key(image.stem) for image in images}
         for path in (
-            self._label_files if official is None or self.labels else sorted(self._label_files.keys() & official)
+            self._listing.label_files
+            if official is None or self.labels
+            else sorted(self._listing.label_files.keys() & official)
         ):
-            looks_like = self._label_files[path]
+            looks_like = self._listing.label_files[path]
             # One that is empty or damaged is still its image's, and reading it names the fault.
             is_namesake = label_format.is_per_image and name_key(path.stem) in stems
             is_taken = looks_like == name or (is_namesake and (self.label_format or not looks_like))
@@ -229,7 +157,7 @@ class LabelledFolder:
         return _Reading(label_format, chosen.pairings, Faults(faults.errors, chosen.warnings))
 
     def _splitter(self, label_format: Format, pairings: list[Pairing]) -> splits.Splitter:
-        stated = self._class_list(self.root).splits if label_format is FORMATS["yolo"] else {}
+        stated = self._listing.class_list(self.root).splits if label_format is FORMATS["yolo"] else {}
         listed_name = partial(label_format.listed_name, self.root)
         return splits.Splitter(self.root, pairings, listed_name, stated, self.prefers_usual_places)
 
@@ -274,7 +202,7 @@ class LabelledFolder:
         if not (images := sum(len(one.images) for one in chosen)):
             held = ", ".join(path.name for path in pairing.entries(self.root)[:8])
             return NothingLabelled(f"{where}: has no image; the folder holds {held or 'nothing'}", images)
-        odd = next((path for path, looks_like in self._label_files.items() if looks_like is None), None)
+        odd = next((path for path, looks_like in self._listing.label_files.items() if looks_like is None), None)
         tried = ", ".join(one.title for name, one in FORMATS.items() if self.label_format in (None, name))
         return NothingLabelled(
             f"{where}: has {images} image(s), but no labels for them as {tried}"
@@ -282,38 +210,3 @@ class LabelledFolder:
             + ". To find ships in unlabelled images, use `chpdet detect`",
             images,
         )
-
-
-def _files_below(path: Path) -> list[Path]:
-    found = (Path(folder, name) for folder, _, names in walk(path) for name in names) if path.is_dir() else [path]
-    return [file for file in found if not file.name.startswith(".") and "__MACOSX" not in file.parts]
-
-
-def _is_image(path: Path) -> bool:
-    return path.suffix.lower() in IMAGE_SUFFIXES and not (path.name.startswith(".") or OUR_PICTURE.search(path.name))
-
-
-def _read_labels(source: LabelSource, size: Size) -> LabelFile:
-    try:
-        return source.read(size)
-    except ChpdetError as error:
-        return LabelFile(faults=[str(error)])
-
-
-def _read_scene(image: Path, source: LabelSource) -> LabelledScene:
-    try:
-        with RasterScene(image) as scene:
-            scene.check_complete()
-    except ChpdetError as error:
-        labels = _read_labels(source, ANY_SIZE)
-        labels.faults.insert(0, str(error))
-        return LabelledScene(image, None, source.path, labels)
-    labels = _read_labels(source, scene.size)
-    # Where an EXIF turn swaps the sides, the stated size shows which way the labeller saw the image.
-    is_stated = scene.size != scene.stored_size and labels.stated_size in (scene.size, scene.stored_size)
-    if (labels.stated_size == scene.stored_size) if is_stated else labels.ignores_exif:
-        stored = label_boxes(labels.objects)[:, :5]
-        boxes = geometry.transform_boxes(stored, np.linalg.inv(scene.stored_from_upright())).tolist()
-        labels.objects = [replace(one, box=tuple(box)) for one, box in zip(labels.objects, boxes, strict=True)]
-        labels.stated_size = scene.size if is_stated else labels.stated_size
-    return LabelledScene(image, scene.size, source.path, labels)
