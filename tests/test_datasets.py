@@ -171,7 +171,7 @@ def test_corner_formats_have_a_bow_only_when_the_config_says_so(tmp_path, kind, 
     ("name", "text"),
     [
         ("classes.txt", "\ufeffShip\r\ntug\r\n"),
-        ("data.yaml", "names: [ship, tug]"),
+        ("train.yaml", "train: train\nval: train\nnames: [ship, tug]"),
         ("data.yaml", "nc: 2\nnames:\n  1: tug\n  0: ship"),
     ],
 )

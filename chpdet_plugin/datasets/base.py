@@ -124,8 +124,8 @@ class ShipDataset(BaseDataset):
         return self.open_folder(self.split)
 
     def open_folder(self, split: str) -> LabelledFolder:
-        has_mapping = self._class_map or self._skipped  # then `classes` are not the labels' own names
-        index_names = () if has_mapping else self.stated_classes
+        has_catch_all = "*" in {*self._class_map, *self._skipped}  # then `classes` are not all of the labels' names
+        index_names = () if has_catch_all else self.stated_classes
         facts = self.label_place, index_names, self.first_edge_is_front, self.image_place
         return LabelledFolder(self.root, split, self.FORMAT, *facts, prefers_usual_places=True)
 

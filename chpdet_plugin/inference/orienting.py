@@ -16,12 +16,12 @@ from chpdet_plugin.inference.search import Predict
 
 CELLS_ACROSS = 8  # chips are searched side by side, as a sheet of this many squared
 MIN_SCORE = 0.4
-MAX_ENLARGEMENT = 1.3  # of the smallest ship, when the scene is read at less than its size
+MAX_ENLARGEMENT = 1.5  # of the smallest ship, when the scene is read at less than its size
 USUAL_BEAM_SHARE, MAX_BEAM_SHARE = 0.22, 0.5  # of the length, for a first guess
 GUESS_WEIGHT = 0.6  # only the second stage has rated it
 SURE_MERIT, DOUBTFUL_MERIT = 0.4, 0.2
 RIVAL_DEG, RIVAL_SHARE = 20, 0.75  # the axis is in doubt if one this far off has this share of its merit
-SURE_BOW_SCORE = 0.9
+SURE_BOW_SCORE = 0.97  # a wrong bow is taught, and an unknown one is not
 # How far each may be off: the model's log length, log beam and angle, and a side of the given box by its diagonal.
 MODEL_SPREADS, ENVELOPE_SPREAD = np.array([0.05, 0.1, 0.04]), 0.005
 
