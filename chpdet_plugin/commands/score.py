@@ -1,26 +1,21 @@
 """`chpdet score`: a model on a labelled folder, with the matcher and the scores of `mim test`."""
 
-import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from chpdet_plugin import drawing
 from chpdet_plugin.api import Detector, check_options
+from chpdet_plugin.commands.score_files import write_results
 from chpdet_plugin.cores import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.datasets.fgsd_classes import ABBREVIATIONS
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.evaluation import plots
-from chpdet_plugin.evaluation.breakdown import Breakdown, Mistake, threshold_curves
 from chpdet_plugin.evaluation.matching import SceneResult
-from chpdet_plugin.evaluation.report import class_table, markdown_table
-from chpdet_plugin.evaluation.scores import Scores, simplified
-from chpdet_plugin.files import file_digest, write_csv, write_text
+from chpdet_plugin.evaluation.scores import simplified
+from chpdet_plugin.files import file_digest
 from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.labels import base, checks
@@ -29,13 +24,8 @@ from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.pairing import Faults
 from chpdet_plugin.labels.scene import LabelledScene
 from chpdet_plugin.labels.upright import upright_fault
-from chpdet_plugin.sheets import CloseUp, draw_sheet
 
 FORMAT_VERSION = 1
-MISTAKES_DRAWN = 18  # of each kind
-HEADLINES = dict(
-    mAP50_voc12="AP50", mAP75_voc12="AP75", mAP50_95_voc12="AP50:95", mAP30_voc12="AP30", bow_accuracy="bow %"
-)
 
 
 @dataclass(frozen=True)
@@ -105,7 +95,7 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
         warnings=faults.warnings,
         score_thr=score_thr,
     )
-    return _write_results(out, results, classes, described), faults
+    return write_results(out, results, classes, described), faults
 
 
 def _labeller(names: Counter[str], model_classes: Sequence[str], chosen: Sequence[str]) -> Callable[[str], int | None]:
@@ -141,82 +131,3 @@ def _predictions(detector: Detector, image: Path, gsd: float | None, floor: floa
     labels = [list(detector.card.classes).index(ship.label) for ship in ships]
     bow_scores = [math.nan if ship.bow_score is None else ship.bow_score for ship in ships]
     return Detections.of(boxes_of(ships), [ship.score for ship in ships], labels, bow_scores)
-
-
-def _write_results(
-    out: Path, results: dict[Path, SceneResult], classes: Sequence[str], described: dict[str, Any]
-) -> str:
-    scenes, score_thr = list(results.values()), described["score_thr"]
-    scores = Scores(scenes, len(classes))
-    breakdown = Breakdown(scenes, scores, score_thr)
-    figures = described | (scores.summary() if scores.truth_counts.any() else {}) | breakdown.figures()
-    figures["by_length_px"] = breakdown.by_length()
-    levels, precision, recall, f1 = threshold_curves(scores)
-    if f1.any():
-        best = f1.argmax()
-        figures.update(
-            best_score_thr=levels[best], best_f1=f1[best], best_precision=precision[best], best_recall=recall[best]
-        )
-    report = _report(figures) + f"\n\n{class_table(scores, classes)}" * (len(classes) > 1)
-    write_text(out / "scores.json", json.dumps(_without_nan(figures), indent=2, ensure_ascii=False) + "\n")
-    plots.plot_one_model(out / "curves.png", scores, score_thr, breakdown.by_length())
-    _write_mistakes(out, results, breakdown, score_thr)
-    return report
-
-
-def _without_nan(tree: Any) -> Any:
-    """JSON has no such number."""
-    if isinstance(tree, dict):
-        return {key: _without_nan(value) for key, value in tree.items()}
-    return None if isinstance(tree, float) and math.isnan(tree) else tree
-
-
-def _report(figures: dict[str, Any]) -> str:
-    def counted(key: str) -> str:
-        return ", ".join(f"{name} ({count})" for name, count in figures[key].items()) or "none"
-
-    split = f" of split {figures['split']!r}" * bool(figures["split"])
-    lines = [f"{figures['images']} image(s){split}, labelled in {figures['label_format']}."]
-    lines += [f"Labels that count: {counted('counted_names')}."]
-    lines += [f"Taken for background: {counted('background_names')}."] * bool(figures["background_names"])
-    lines += [f"{figures['ignored_labels']} are difficult or too short, and count neither way."] * bool(
-        figures["ignored_labels"]
-    )
-    if figures["ships"]:
-        lines += ["", markdown_table(list(HEADLINES.values()), [[figures.get(key, math.nan) for key in HEADLINES]])]
-    columns = ["ships", "found", "false_alarms", "precision", "recall"]
-    rows = [[name, *map(band.get, columns)] for name, band in (figures["by_length_px"] | {"all": figures}).items()]
-    lines += ["", f"At a score of {figures['score_thr']:g} and IoU 0.5:"]
-    lines += [markdown_table(["length, px", *(name.replace("_", " ") for name in columns)], rows)]
-    if "best_f1" in figures:
-        best = "F1 is best, {best_f1:.1f}, at --score-thr {best_score_thr:g}: "
-        lines += ["", (best + "precision {best_precision:.1f}, recall {best_recall:.1f}.").format(**figures)]
-    return "\n".join(lines)
-
-
-def _write_mistakes(out: Path, results: dict[Path, SceneResult], breakdown: Breakdown, score_thr: float) -> None:
-    images = list(results)
-
-    def close_up(mistake: Mistake) -> CloseUp:
-        result = results[images[mistake.scene]]
-        outlines = {
-            drawing.GREEN: Detections.joined([result.truth, result.ignored]).boxes,
-            drawing.YELLOW: result.predicted.boxes[result.predicted.scores >= score_thr],
-            drawing.ORANGE: mistake.box[None],
-        }
-        rating = "" if mistake.score is None else f", score {mistake.score:.2f}, IoU {mistake.iou:.2f}"
-        return CloseUp(images[mistake.scene], mistake.box, outlines, f"{mistake.box[2]:.0f} px{rating}")
-
-    key = "in orange. Labels are green, and detections yellow."
-    sections = {
-        f"{len(breakdown.misses)} miss(es): the longest, {key}": breakdown.misses,
-        f"{len(breakdown.false_alarms)} false alarm(s): the surest, {key}": breakdown.false_alarms,
-    }
-    draw_sheet(
-        out / "mistakes.jpg", {title: list(map(close_up, some[:MISTAKES_DRAWN])) for title, some in sections.items()}
-    )
-    rows = (
-        [str(images[one.scene]), one.kind, *one.box[:3].round(1), one.score, one.iou and round(one.iou, 2)]
-        for one in breakdown.misses + breakdown.false_alarms
-    )
-    write_csv(out / "mistakes.csv", ["image", "kind", "cx_px", "cy_px", "length_px", "score", "iou"], rows)

@@ -67,9 +67,8 @@ def split_of_folders(names: Iterable[str]) -> str | None:
 
 def split_of_file(path: Path) -> str | None:
     """By a word in its name, as in `instances_val2017.json`."""
-    return next(
-        (SPLIT_OF_WORD[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_OF_WORD), None
-    )
+    named = {SPLIT_OF_WORD[word] for word in re.findall("[a-z]+", path.stem.lower()) if word in SPLIT_OF_WORD}
+    return named.pop() if len(named) == 1 else None
 
 
 def pair(root: Path, images: Iterable[Path], sources: Iterable[LabelSource]) -> list[Pairing]:
