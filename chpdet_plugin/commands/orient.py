@@ -48,7 +48,7 @@ def orient_folder(
         raise ChpdetError(f"{out}: lies in {folder.root}, which is never changed; choose another --out")
     if pairing.entries(out) and not (out / NOTICE_FILE).is_file():
         raise ChpdetError(f"{out}: already holds other files; choose a new folder")
-    scenes, faults = checks.survey(folder)
+    scenes, faults = checks.survey(folder, decode=False)  # each is decoded in its turn
     scenes = checks.usable(scenes, faults)
     checks.require_names(classes, checks.class_counts(scenes))
     notice = NOTICE.format(source=folder.root.resolve().name, bow_unknown=voc.BOW_UNKNOWN)

@@ -44,7 +44,7 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
     check_options(options.gsd, options.score_thr)
     if not 0 <= options.ignore_under < math.inf:
         raise ChpdetError(f"--ignore-under is {options.ignore_under}; give a length in pixels")
-    scenes, faults = checks.survey(folder)
+    scenes, faults = checks.survey(folder, decode=False)  # each is decoded in its turn
     scenes = checks.usable(scenes, faults)
     cores = options.threads or usable_cores()
     workers = workers_for(len(scenes), cores)

@@ -19,9 +19,9 @@ DUPLICATE_IOU = 0.9
 FAULTS_SHOWN = 20
 
 
-def survey(folder: LabelledFolder) -> tuple[list[LabelledScene], Faults]:
+def survey(folder: LabelledFolder, decode: bool = True) -> tuple[list[LabelledScene], Faults]:
     """The scenes, each with the objects to use, and every fault."""
-    scenes, faults = folder.read()
+    scenes, faults = folder.read(decode)
     for scene in scenes:
         _check(scene.label_file, scene.labels, scene.size)
         faults.errors += scene.labels.faults

@@ -72,10 +72,10 @@ class LabelledFolder:
         files = (read_labels(source, ANY_SIZE) for _, source in self._pairs(Faults()))
         return counted_names(one.name for labels in files for one in labels.objects)
 
-    def read(self) -> tuple[list[LabelledScene], Faults]:
+    def read(self, decode: bool = True) -> tuple[list[LabelledScene], Faults]:
         """With what is wrong with the folder. Each scene's labels hold its own faults, to which `checks` adds."""
         faults = Faults(list(self._reading.faults.errors), list(self._reading.faults.warnings))
-        return map_on_cores(lambda pair: read_scene(*pair), self._pairs(faults), "images"), faults
+        return map_on_cores(lambda pair: read_scene(*pair, decode), self._pairs(faults), "images"), faults
 
     def bare_scenes(self) -> list[LabelledScene]:
         """The split's images, whatever labels there are or are not."""

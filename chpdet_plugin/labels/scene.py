@@ -29,10 +29,12 @@ def read_labels(source: LabelSource, size: Size) -> LabelFile:
         return LabelFile(faults=[str(error)])
 
 
-def read_scene(image: Path, source: LabelSource) -> LabelledScene:
+def read_scene(image: Path, source: LabelSource, decode: bool = True) -> LabelledScene:
+    """Without `decode`, an image that is cut short goes unnoticed."""
     try:
         with RasterScene(image) as scene:
-            scene.check_complete()
+            if decode:
+                scene.check_complete()
     except ChpdetError as error:
         labels = read_labels(source, ANY_SIZE)
         labels.faults.insert(0, str(error))
