@@ -48,7 +48,7 @@ class ScenePipeline:
         if changed["img"].dtype != np.uint8:
             raise ChpdetError("the test pipeline must keep 8-bit pixels; normalise in model.data_preprocessor")
         landed = changed["gt_bboxes"].centers.numpy()
-        matrix = np.linalg.solve(*map(_homogeneous, (markers, landed))).T if len(landed) == 3 else None
+        matrix = np.linalg.solve(*map(_homogeneous, (markers, landed))).T.astype(float) if len(landed) == 3 else None
         corners = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * scene.size
         half = np.array(changed["img"].shape[1::-1]) / 2
         if matrix is None or (np.abs(geometry.transform_points(corners, matrix) - half) > half + 2).any():
