@@ -133,7 +133,8 @@ def test_a_baseline_or_ablation_trains_and_tests_through_mim(name, roots, tmp_pa
     log = run_mim("test", CONFIGS / name, "--checkpoint", tmp_path / "epoch_1.pth", *options, cwd=tmp_path)
     (tmp_path / "epoch_1.pth").unlink()  # over half a gigabyte for some
     labelled = sum(map(int, re.findall(r"^\| (?!class|-)[^|]+\| (\d+) ", log, re.M)))
-    assert labelled == {"FGSD2021Dataset": 11}.get(cfg.train_dataloader.dataset.type, 1)
+    files = roots[cfg.train_dataloader.dataset.type].glob("*.xml")
+    assert labelled == max(sum(path.read_text("utf-8").count("<robndbox>") for path in files), 1)
 
 
 @pytest.mark.parametrize("name", SHIPPED)

@@ -87,3 +87,18 @@ def test_the_bow_stays_on_its_paint_through_any_chain_of_stock_transforms():
                     on_paint += 1
                     assert (colours[:, 0] > 150).tolist() == [True, False, False]
     assert on_paint > 0.8 * seen > 60
+
+
+def test_boxes_leave_their_device_before_they_become_double():
+    class OnMps(torch.Tensor):
+        """Apple's MPS has no float64."""
+
+        def cpu(self):
+            return self.as_subclass(torch.Tensor)
+
+        def double(self):
+            raise TypeError("no float64 here")
+
+    boxes = DirectedBoxes(torch.tensor([[10.0, 20, 8, 2, 0, 1]]).as_subclass(OnMps))
+    boxes.rescale_((2, 2))
+    assert boxes.tensor[0, :4].tolist() == [20, 40, 16, 4]
