@@ -14,6 +14,15 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Reorientation = tuple[bool, bool, bool]  # of an image: whether to swap its axes, then mirror x, then mirror y
+REORIENTATIONS: dict[str, Reorientation] = {  # turns are clockwise
+    "flip_x": (False, True, False),
+    "flip_y": (False, False, True),
+    "turn_90": (True, True, False),
+    "turn_180": (False, True, True),
+    "turn_270": (True, False, True),
+    "transpose": (True, False, False),
+    "transverse": (True, True, True),
+}
 LEVEL_ASPECT = 3  # no slanting ship has an envelope this slender
 
 

@@ -21,14 +21,9 @@ from chpdet_plugin.imagery.scene import RawScene, Size, Window
 MAX_TURNED_PIXELS = 300_000_000  # an image with an EXIF orientation is held whole
 
 _UPRIGHT = (False, False, False)
-_ORIENTATIONS: dict[str, geometry.Reorientation] = {  # what stands an image upright, by its EXIF orientation
-    "2": (False, True, False),
-    "3": (False, True, True),
-    "4": (False, False, True),
-    "5": (True, False, False),
-    "6": (True, True, False),
-    "7": (True, True, True),
-    "8": (True, False, True),
+_ORIENTATIONS = {  # what stands an image upright, by its EXIF orientation
+    str(tag): geometry.REORIENTATIONS[name]
+    for tag, name in enumerate(("flip_x", "turn_180", "flip_y", "transpose", "turn_90", "transverse", "turn_270"), 2)
 }
 
 

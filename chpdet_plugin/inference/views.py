@@ -10,15 +10,7 @@ from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.inference.detections import Detections, TileDetections, of_tile
 from chpdet_plugin.inference.fusion import SAME_SHIP_IOU, averaged, is_same_ship
 
-VIEWS: dict[str, geometry.Reorientation] = {  # turns are clockwise
-    "flip_x": (False, True, False),
-    "flip_y": (False, False, True),
-    "turn_90": (True, True, False),
-    "turn_180": (False, True, True),
-    "turn_270": (True, False, True),
-    "transpose": (True, False, False),
-    "transverse": (True, True, True),
-}
+VIEWS = geometry.REORIENTATIONS
 
 
 def in_views(predict: Callable[[Pixels], Detections], pixels: Pixels, views: Sequence[str]) -> TileDetections:
