@@ -29,7 +29,7 @@ def write_results(
     scores = Scores(scenes, len(classes))
     breakdown = Breakdown(scenes, scores, score_thr)
     figures = described | (scores.summary() if scores.truth_counts.any() else {}) | breakdown.figures()
-    figures["by_length_px"] = breakdown.by_length()
+    figures["by_length_px"] = by_length = breakdown.by_length()
     levels, precision, recall, f1 = threshold_curves(scores)
     if f1.any():
         best = f1.argmax()
@@ -38,7 +38,7 @@ def write_results(
         )
     report = _report(figures) + f"\n\n{class_table(scores, classes)}" * (len(classes) > 1)
     write_text(out / "scores.json", json.dumps(_without_nan(figures), indent=2, ensure_ascii=False) + "\n")
-    plots.plot_one_model(out / "curves.png", scores, score_thr, breakdown.by_length())
+    plots.plot_one_model(out / "curves.png", scores, score_thr, by_length)
     _write_mistakes(out, results, breakdown, score_thr)
     return report
 
