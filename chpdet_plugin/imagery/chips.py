@@ -51,6 +51,6 @@ def cut_windows(scene: Scene, windows: Indices, size: Size | None = None) -> Ite
             held, held_top = held[spent:], held_top + spent
             held = np.concatenate([held, next(strips)]) if len(held) else next(strips)
         held, held_top = held[top - held_top :], top
-        # Band by band, as GDAL holds them: NumPy is slow to interleave.
+        # Band by band, as Pillow is slow to take in a strided slice of all three.
         bands = [Image.fromarray(np.ascontiguousarray(held[: bottom - top, left:right, band])) for band in range(3)]
         yield row, Image.merge("RGB", bands).crop((windows[row] - np.tile(low, 2)).tolist())
