@@ -11,14 +11,27 @@ MIN_SIDE = 16  # thinner weights are outputs or depthwise filters, which are no 
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """The matrix with its singular values moved near 1, by five Newton-Schulz steps."""
+    """The matrix with its singular values moved near 1, by five Newton-Schulz steps.
+
+    Each step multiplies the matrix by a polynomial of its Gram matrix. Most weights are several times as wide as they
+    are tall, so the steps are taken on the small Gram matrix alone, and their product is applied once.
+    """
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+    gram = matrix @ matrix.T
+    product = step = _newton_schulz_step(gram)
+    for _ in range(4):
+        gram = step @ gram @ step
+        step = _newton_schulz_step(gram)
+        product = step @ product
+    return product @ matrix
+
+
+def _newton_schulz_step(gram: Tensor) -> Tensor:
+    step = torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    step.diagonal().add_(3.4445)
+    return step
 
 
 @OPTIMIZERS.register_module()
