@@ -194,7 +194,7 @@ def _check(args: argparse.Namespace) -> int:
 
 def _compare(args: argparse.Namespace) -> None:
     with training_stack("chpdet compare"):
-        from chpdet_plugin.commands.compare import compare
+        from chpdet_plugin.commands.compare.run import compare
     print(compare(args.runs, args.out, args.cfg_options, args.length_tolerances))
     print(f"\nTables and plots are in {args.out}")
 
