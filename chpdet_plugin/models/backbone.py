@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import timm
+import torch
 from mmdet.utils import OptMultiConfig
 from mmengine.model import BaseModule
 from mmrotate.registry import MODELS
@@ -53,6 +54,7 @@ class TimmBackbone(BaseModule):
             localise_context(self.body, context_px)
         for name in frozen:
             self.body.get_submodule(name).requires_grad_(False)
+        self.to(memory_format=torch.channels_last)
 
     def init_weights(self) -> None:
         if self.init_cfg:  # in place of timm's weights
@@ -78,7 +80,8 @@ class TimmBackbone(BaseModule):
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        maps = self.body(images)
+        """Convolutions are fastest with channels last, but MMCV's operators need the maps laid out as `images` are."""
+        maps = self.body(images.contiguous(memory_format=torch.channels_last))
         if getattr(self.body, "output_fmt", None) == "NHWC":  # Swin and its kin
-            return tuple(level.permute(0, 3, 1, 2) for level in maps)
-        return tuple(maps)
+            maps = [level.permute(0, 3, 1, 2) for level in maps]
+        return tuple(level.contiguous() if images.is_contiguous() else level for level in maps)
