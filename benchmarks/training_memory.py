@@ -2,19 +2,26 @@
 
 import torch
 from mmrotate.registry import MODELS
+from torch import Tensor
+from torchvision.ops import deform_conv2d
 
 from chpdet_plugin.engine.config import load_config
 from chpdet_plugin.files import CONFIGS
+from chpdet_plugin.models import deform
 
 SIDE_PX = 256  # the maps grow with a crop's area
 COPIES_OF_WEIGHTS = 4  # themselves, their gradients and Adam's two moments
+
+
+def deform_as_on_a_gpu(features: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor) -> Tensor:
+    return deform_conv2d(features, offsets, weight, padding=(1, 1), mask=mask)
 
 
 def gibibytes(name: str) -> tuple[float, float]:
     cfg = load_config(CONFIGS / name)
     model, kept = MODELS.build(cfg.model).train(), {}
 
-    def note(tensor: torch.Tensor) -> torch.Tensor:
+    def note(tensor: Tensor) -> Tensor:
         kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
         return tensor
 
@@ -33,5 +40,6 @@ def gibibytes(name: str) -> tuple[float, float]:
 
 
 if __name__ == "__main__":
+    deform.deform_by_lookup = deform_as_on_a_gpu  # the CPU's form keeps far more for its gradients
     for config in ("chpdet_fgsd.py", "chpdet_fgsd_1024.py", "chpdet_ucas_aod.py", "chpdet_hrsc.py"):
         print("{}: {:.2f} GiB a crop, {:.1f} GiB a step".format(config, *gibibytes(config)))

@@ -15,6 +15,7 @@ from chpdet_plugin.models import (
     oim,
     plain_backbone,
     refiner,
+    s2anet,
     scout,
 )
 
@@ -22,4 +23,5 @@ REGISTERED_MODULES = (
     *(boxes, custom, fgsd, hrsc, jitter, sampler, transforms, ucas_aod),
     *(loops, muon, runner, schedules, visualization, metric),
     *(assigner, backbone, codings, detector, head, losses, multi_level, necks, oim, plain_backbone, refiner, scout),
+    s2anet,
 )

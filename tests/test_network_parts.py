@@ -46,12 +46,28 @@ def test_the_oim_matches_mmrotates_orconv_and_pooling():
     assert torch.allclose(ours(features), RotationInvariantPooling(32, 8)(theirs(features)), atol=1e-5)
 
 
-def test_the_looked_up_deformable_convolution_matches_torchvision(monkeypatch):
+def test_the_looked_up_deformable_convolution_and_its_gradients_match_torchvision(monkeypatch):
     monkeypatch.setattr("chpdet_plugin.models.deform.CELLS_AT_ONCE", 50)
-    features, weight = torch.randn(2, 5, 7, 9), torch.randn(4, 5, 3, 3)
-    offsets, mask = 2 * torch.randn(2, 18, 7, 9), torch.rand(2, 9, 7, 9)
-    expected = deform_conv2d(features, offsets, weight, padding=(1, 1), mask=mask)
-    assert torch.allclose(deform_by_lookup(features, offsets, mask, weight), expected, atol=1e-4)
+    inputs = torch.randn(2, 5, 7, 9), 2 * torch.randn(2, 18, 7, 9), torch.rand(2, 9, 7, 9), torch.randn(4, 5, 3, 3)
+    features, offsets, mask, weight = (tensor.requires_grad_() for tensor in inputs)
+    outputs = deform_by_lookup(*inputs), deform_conv2d(features, offsets, weight, padding=(1, 1), mask=mask)
+    torch.testing.assert_close(*outputs, atol=1e-4, rtol=0)
+    torch.testing.assert_close(*(torch.autograd.grad(one.sin().sum(), inputs) for one in outputs), atol=1e-3, rtol=0)
+
+
+@needs_ops
+def test_the_looked_up_alignment_is_mmrotates():
+    settings = dict(feat_channels=4, kernel_size=3, strides=[8])
+    stock, ours = (MODELS.build(dict(settings, type=kind)) for kind in ("AlignConv", "LookupAlignConv"))
+    ours.load_state_dict(stock.state_dict())
+    maps, anchors = [torch.randn(2, 4, 5, 6)], [[torch.rand(30, 5) * torch.tensor([48, 40, 60, 20, 3])] for _ in "ab"]
+    torch.testing.assert_close(ours(maps, anchors), stock(maps, anchors), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_a_backbones_maps_are_laid_out_as_its_images(layout):
+    maps = backbone.TimmBackbone("resnet10t", pretrained=False)(torch.randn(2, 3, 64, 64).to(memory_format=layout))
+    assert [level.is_contiguous(memory_format=layout) for level in maps] == [True] * 4
 
 
 @pytest.mark.parametrize("deform", [True, False])
@@ -86,6 +102,15 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_out_their_values(s
     middle = left.T @ orthogonalised(matrix) @ right.T
     assert torch.allclose(middle, middle.diag().diag(), atol=1e-4)
     assert 0.6 < middle.diag().min() < middle.diag().max() < 1.2
+
+
+def test_orthogonalising_a_nearly_singular_matrix_equals_the_plain_iteration():
+    matrix = torch.randn(48, 48) @ torch.logspace(0, -7, 48).diag() @ torch.randn(48, 400)
+    expected = (matrix / matrix.norm()).double()
+    for _ in range(5):
+        gram = expected @ expected.T
+        expected = 3.4445 * expected + (2.0315 * gram - 4.775 * torch.eye(48)) @ gram @ expected
+    assert torch.linalg.matrix_norm(orthogonalised(matrix) - expected, 2) < 0.02
 
 
 def test_muon_fits_a_linear_map_with_its_bias():

@@ -20,13 +20,13 @@ class ModulatedDeformConv(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         offsets, mask_logits = self.steering(features).split([18, 9], dim=1)
-        if self.training or features.is_cuda:
+        if features.is_cuda:
             return deform_conv2d(features, offsets, self.weight, padding=(1, 1), mask=mask_logits.sigmoid())
         return deform_by_lookup(features, offsets, mask_logits.sigmoid(), self.weight)
 
 
 def deform_by_lookup(features: Tensor, offsets: Tensor, mask: Tensor, weight: Tensor) -> Tensor:
-    """torchvision's `deform_conv2d` in a form that exports to ONNX and is several times faster on a CPU.
+    """torchvision's `deform_conv2d` in a form that exports to ONNX and is several times faster on a CPU, also to train.
 
     What a tap reads is a weighted sum of four rows in a table of the map's cells.
     """
