@@ -1,11 +1,18 @@
 """`chpdet compare`."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from helpers import CONFIGS, read_table
+from mmrotate.registry import RUNNERS
+from PIL import Image
 
 from chpdet_plugin.cli import main
+from chpdet_plugin.commands.compare.rows import Row
 from chpdet_plugin.engine import runs
+from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.engine.learning_curve import COLUMNS
 
 DEMO = str(CONFIGS / "chpdet_demo.py")
 
@@ -55,3 +62,58 @@ def test_compare_refuses_different_test_sets(trained, harbours, tmp_path, capsys
     )
     assert main(["compare", str(trained), "other.py", str(trained / "epoch_2.pth")]) == 2
     assert "different images or classes" in capsys.readouterr().err
+
+
+@pytest.fixture
+def train(trained, harbours, monkeypatch):
+    """Fine-tunes the trained demo in a work folder, for two epochs of four steps."""
+    monkeypatch.setenv("CHPDET_DATA", str(harbours.parent))
+    monkeypatch.setattr(runs, "median_ms", lambda *args, **kwargs: 1.0)
+    monkeypatch.setattr("chpdet_plugin.commands.compare.tables.RESAMPLES", 20)
+
+    def train(folder, *options):
+        short = ["train_dataloader.sampler.crops_per_epoch=8", "train_dataloader.batch_size=2", "log_level=ERROR"]
+        short += ["train_cfg.max_epochs=2", "train_cfg.val_interval=1", f"load_from={trained / 'epoch_2.pth'}"]
+        RUNNERS.build(load_config(DEMO, [*short, f"work_dir={folder}", *options])).train()
+        return read_table(f"{folder}/learning_curve.csv")
+
+    return train
+
+
+def test_runs_that_differ_only_in_their_seed_share_a_row(train):
+    curves = [train("a"), train("b", "randomness.seed=1")]
+    train("faster", "randomness.seed=2", "optim_wrapper.optimizer.lr=0.01")
+    assert main(["compare", "a", "faster", "b", "a", "--out", "table"]) == 0
+    table, each = read_table("table/compare.csv"), read_table("table/runs.csv")
+    assert [(row["model"], row["seeds"]) for row in table] == [("a", "2"), ("faster", "1"), ("a (4)", "1")]
+    assert [(row["model"], row["run"], row["seed"]) for row in each[:2]] == [("a", "a", "0"), ("a", "b", "1")]
+
+    # Training validated on the same images, so the ends of its curves are a second source for these figures.
+    for column, key in (("mAP50 VOC12", "mAP50_voc12"), ("mAP50:95 VOC12", "mAP50_95_voc12")):
+        ends = [float(curve[-1][key]) for curve in curves]
+        assert [float(row[column]) for row in each[:2]] == pytest.approx(ends, abs=0.01)
+        assert float(table[0][column]) == pytest.approx(np.mean(ends), abs=0.01)
+    assert ends[0] != ends[1]
+    assert [table[0][f"seed range {end}"] for end in ("low", "high")] == sorted(
+        (row["mAP50 VOC12"] for row in each[:2]), key=float
+    )
+    assert table[1]["seed range low"] == ""
+    points = [(row["seed"], float(row["crops"])) for row in read_table("table/learning_curves.csv")]
+    assert points[:4] == [("0", 8), ("0", 16), ("1", 8), ("1", 16)]
+    assert Image.open("table/learning_curves.png").size == (1440, 960)
+
+
+def test_a_learning_curve_goes_on_when_a_run_resumes_and_starts_over_when_it_does(train):
+    first = train("run")
+    longer = train("run", "resume=True", "train_cfg.max_epochs=3")
+    assert longer[:2] == first and [float(point["steps"]) for point in longer] == [4, 8, 12]
+    assert 0 < float(longer[0]["minutes"]) < float(longer[1]["minutes"]) < float(longer[2]["minutes"])
+    assert [float(point["crops"]) for point in train("run", "train_cfg.max_epochs=1")] == [8]
+    assert train("run", "train_cfg.max_epochs=1", "val_cfg=None", "val_dataloader=None", "val_evaluator=None") == []
+
+
+def test_seeds_are_drawn_only_at_the_steps_that_all_reached():
+    def seed(*steps):
+        return SimpleNamespace(run=SimpleNamespace(curve=[dict.fromkeys(COLUMNS, step) for step in steps]))
+
+    assert Row([seed(2, 4, 6), seed(), seed(4, 6)], {}).curves()["crops"].tolist() == [[4, 6], [4, 6]]

@@ -211,7 +211,7 @@ def test_the_compare_cache_follows_the_models_code(monkeypatch):
     for text in ("A = 1", "A = 1", "A = 2"):
         Path("own_helper.py").write_text(text)
         monkeypatch.setattr("chpdet_plugin.engine.runs.median_ms", lambda *args, **kwargs: 1.0)
-        monkeypatch.setattr("chpdet_plugin.commands.compare.run.RESAMPLES", 5)
+        monkeypatch.setattr("chpdet_plugin.commands.compare.tables.RESAMPLES", 5)
         assert main(["compare", "tiny.py", CHECKPOINT, "--out", "table", *options]) == 0
     assert len(os.listdir("table/predictions")) == 2
 

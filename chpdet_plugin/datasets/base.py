@@ -166,8 +166,10 @@ class ShipDataset(BaseDataset):
         return self._mapped_label(name)
 
     def image_paths(self) -> list[Path]:
-        """The split's images, without opening any."""
+        """The dataset's images. None is opened, unless `indices` picks from those that can be read."""
         try:
+            if self._indices is not None:
+                return [Path(self.get_data_info(index)["img_path"]) for index in range(len(self))]
             return self.folder.image_paths()
         except ChpdetError:
             return []

@@ -23,6 +23,7 @@ from chpdet_plugin.engine.completion import complete
 from chpdet_plugin.engine.distributed import share_batch, start_gloo_group
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.hooks import ChecksHook, DivergenceHook, SavedConfigHook
+from chpdet_plugin.engine.learning_curve import LearningCurveHook
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.resuming import ResumeHook, asks_to_resume
 from chpdet_plugin.errors import ChpdetError
@@ -56,7 +57,7 @@ class CHPDetRunner(Runner):
         complete(cfg)
         runner = super().from_cfg(cfg)
         runner._resume = asks_to_resume(cfg)
-        for hook in (ChecksHook, ResumeHook, DivergenceHook, SavedConfigHook, PlainCheckpointHook):
+        for hook in (ChecksHook, ResumeHook, DivergenceHook, LearningCurveHook, SavedConfigHook, PlainCheckpointHook):
             runner.register_hook(hook())
         return runner
 

@@ -1,5 +1,6 @@
 """A trained model of any kind with its test set, for comparing and inspecting."""
 
+import ast
 import hashlib
 import math
 import statistics
@@ -8,6 +9,7 @@ import time
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +30,7 @@ from chpdet_plugin.engine.completion import complete
 from chpdet_plugin.engine.config import blamed_on, load_config
 from chpdet_plugin.engine.fitting import read_for_model
 from chpdet_plugin.engine.idle_settings import values_named
+from chpdet_plugin.engine.learning_curve import read_curve
 from chpdet_plugin.engine.loops import search_test_scene
 from chpdet_plugin.engine.preflight import require_consistent, require_runnable
 from chpdet_plugin.errors import ChpdetError
@@ -39,6 +42,8 @@ from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
+
+PARTICULAR_TO_A_RUN = ("randomness", "work_dir", "experiment_name", "resume", "launcher", "log_level", "visualizer")
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -90,8 +95,25 @@ class Run:
         self.detector.to(get_device()).eval()
         self.settings = SceneSettings.from_dict(self.cfg.get("scene"))
         warn_of_another_scale(weights, checkpoint, self.settings)
-        self.steps = weights["meta"].get("iter")
+        self.steps, self.seed = weights["meta"].get("iter"), weights["meta"].get("seed")
+        self._trained_with = weights["meta"].get("cfg")
+        self.curve = read_curve(Path(checkpoint).parent, self.steps or 0)
         self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
+
+    @cached_property
+    def recipe(self) -> object:
+        """Equal for runs that differ only in their seed; None if the checkpoint does not tell how it was trained."""
+        if not self._trained_with or self.seed is None:
+            return None
+        # Parsed, never run: the text comes from the checkpoint.
+        settings = [node for node in ast.parse(self._trained_with).body if isinstance(node, ast.Assign)]
+        training = [ast.dump(node) for node in settings if ast.unparse(node.targets[0]) not in PARTICULAR_TO_A_RUN]
+        return training, self.steps, self.cfg.model, self.settings, self.cfg.test_dataloader
+
+    @property
+    def minutes(self) -> float:
+        """Of training, if the learning curve reaches this checkpoint."""
+        return self.curve[-1]["minutes"] if self.curve and self.curve[-1]["steps"] == self.steps else math.nan
 
     def images_trained_on(self) -> int:
         """How many of the test images the config's training split also holds."""

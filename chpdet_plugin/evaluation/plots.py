@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +50,41 @@ def plot_heading_rose(path: Path, headings_deg: Array, without_bow: int) -> None
 def plot_precision_recall(path: Path, runs: Mapping[str, Scores]) -> None:
     with _figure(path, (11, 4.5)) as figure:
         for axes, iou in zip(figure.subplots(1, 2), (50, 75), strict=True):
-            for name, scores in runs.items():
+            for (name, scores), style in zip(runs.items(), _line_styles(), strict=False):
                 precision, recall = scores.precision_recall(None, iou)
-                axes.plot(recall, precision, label=name if iou == 50 else None)
+                axes.plot(recall, precision, label=name if iou == 50 else None, **style)
             axes.set(title=f"IoU {iou / 100}", xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1.02))
         figure.legend(loc="outside right upper")
+
+
+def plot_learning_curves(path: Path, runs: Mapping[str, Mapping[str, Array]]) -> None:
+    """Each run's columns are (seeds, points). A line is the seeds' mean, and its band their range."""
+    panels = (
+        ("crops", "mAP50_voc12"),
+        ("minutes", "mAP50_voc12"),
+        ("minutes", "mAP75_voc12"),
+        ("minutes", "bow_accuracy"),
+    )
+    titles = dict(mAP50_voc12="mAP50, VOC12", mAP75_voc12="mAP75, VOC12", bow_accuracy="bow accuracy")
+    with _figure(path, (12, 8)) as figure:
+        for axes, (work, score) in zip(figure.subplots(2, 2).flat, panels, strict=True):
+            for (name, columns), style in zip(runs.items(), _line_styles(), strict=False):
+                done, scores = columns[work].mean(axis=0), columns[score]
+                axes.plot(done, scores.mean(axis=0), marker=".", label=name, **style)
+                axes.fill_between(done, scores.min(axis=0), scores.max(axis=0), color=style["color"], alpha=0.2, lw=0)
+            axes.set(xlabel=f"{work} trained", ylabel=titles[score])
+            axes.set_xlim(left=0)
+            axes.grid(alpha=0.3)
+        if runs:
+            figure.legend(axes.lines, list(runs), loc="outside right upper")
+        else:
+            figure.suptitle("No run here has a learning curve; it is kept in the work folder at each validation")
+
+
+def _line_styles() -> Iterator[dict[str, Any]]:
+    """Matplotlib's ten colours, then the same with other dashes."""
+    for dashes in cycle(("-", "--", ":")):
+        yield from (dict(color=f"C{index}", linestyle=dashes) for index in range(10))
 
 
 def plot_one_model(path: Path, scores: Scores, score_thr: float, by_length: Mapping[str, Mapping[str, float]]) -> None:

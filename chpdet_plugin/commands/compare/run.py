@@ -1,8 +1,7 @@
-"""`chpdet compare`: one table and its plots for several trained models."""
+"""`chpdet compare`: tables and plots for several trained models."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,31 +9,21 @@ import torch
 from mmengine.device import get_device
 
 from chpdet_plugin import drawing
+from chpdet_plugin.commands.compare.rows import Row, ScoredRun, by_recipe
+from chpdet_plugin.commands.compare.tables import write_tables
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.idle_settings import values_named
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.runs import Run, find_runs, median_latency_ms
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
-from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.pictures import draw_result
-from chpdet_plugin.evaluation.report import markdown_table
-from chpdet_plugin.evaluation.scores import REPORTED_IOUS, Scores, simplified
-from chpdet_plugin.files import write_csv, write_text
+from chpdet_plugin.evaluation.scores import Scores, simplified
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
 
-RESAMPLES = 500
 TIMED_TILE_PX = 512
 SCENES_DRAWN = 4
-
-
-@dataclass
-class Row:
-    run: Run
-    results: list[SceneResult]
-    scores: Scores
-    times_ms: dict[str, float]
 
 
 def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), tolerances: Sequence[float] = ()) -> str:
@@ -46,32 +35,42 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     merge_classes, zero_angles = (any(values_named(key, metric)) for key in ("merge_classes", "zero_angles"))
     classes = ["all"] if merge_classes else first.classes
     tile, rows = _timed_tile(first), {}
-    for name, run in runs.items():
+    for group in by_recipe(runs):
+        name, run = next(iter(group.items()))
         variants = {f"{name} r={r:g}": replace(run.settings, length_tolerance=r or None) for r in tolerances}
         if variants and not run.settings.class_lengths_m:
             raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
-        candidates = run.candidates(out / "predictions")
+        candidates = {seed_name: seed.candidates(out / "predictions") for seed_name, seed in group.items()}
         times_ms = {
             "latency ms": median_latency_ms(run.model, tile, run.settings.score_floor),
             "scene ms": run.scene_ms(),
         }
         for label, settings in (variants or {name: run.settings}).items():
-            results = run.results(candidates, settings)
-            scores = Scores([simplified(result, merge_classes, zero_angles) for result in results], len(classes))
-            rows[label] = Row(run, results, scores, times_ms)
+            rows[label] = Row([], times_ms)
+            for seed_name, seed in group.items():
+                results = seed.results(candidates[seed_name], settings)
+                scores = Scores([simplified(result, merge_classes, zero_angles) for result in results], len(classes))
+                rows[label].seeds.append(ScoredRun(seed_name, seed, results, scores))
 
-    all_scores = {name: row.scores for name, row in rows.items()}
-    plots.plot_precision_recall(out / "precision_recall.png", all_scores)
-    plots.plot_heading_errors(out / "heading_errors.png", all_scores)
-    _draw_scenes(rows, out / "scenes.jpg")
+    _draw(rows, out)
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
+    return write_tables(rows, classes, _remarks(runs, diagnostics), out)
+
+
+def _remarks(runs: dict[str, Run], diagnostics: str) -> str:
+    first = next(iter(runs.values()))
     splits = " and ".join(sorted({repr(leaf.split) for leaf in leaf_datasets(first.dataset)}))
-    remarks = [f"Scored on split {splits}{diagnostics}."] + [
+    flattered = [
         f"**The config of {name} trains on {count} of these images, which flatters it.**"
         for name, run in runs.items()
         if (count := run.images_trained_on())
     ]
-    return _write_tables(rows, classes, " ".join(remarks), out)
+    device = torch.cuda.get_device_name() if get_device() == "cuda" else f"{torch.get_num_threads()} CPU thread(s)"
+    timing = (
+        f"Latency is for one {TIMED_TILE_PX} px tile, and scene ms for the test image of median size, from its file "
+        f"to its ships; both in PyTorch on {device}."
+    )
+    return " ".join([f"Scored on {len(first.samples)} images of split {splits}{diagnostics}.", *flattered, timing])
 
 
 def _load_runs(arguments: Sequence[str], options: Sequence[str]) -> dict[str, Run]:
@@ -96,62 +95,17 @@ def _timed_tile(run: Run) -> Pixels:
     return np.pad(pixels, [(0, TIMED_TILE_PX - side) for side in pixels.shape[:2]] + [(0, 0)], "symmetric")
 
 
-def _write_tables(rows: dict[str, Row], classes: Sequence[str], scored_on: str, out: Path) -> str:
-    scenes = len(next(iter(rows.values())).results)
-    # Every model is scored on the same resampled sets, so the luck they share cancels in a difference.
-    resamples = np.random.default_rng(0).multinomial(scenes, np.full(scenes, 1 / scenes), RESAMPLES).astype(float)
-    maps = {name: np.array([row.scores.mean_ap(50, weights=w) for w in resamples]) for name, row in rows.items()}
-    reference = next(iter(maps.values()))
-    figures: list[dict[str, object]] = []
-    for name, row in rows.items():
-        scores = row.scores
-        figures.append(
-            {"mAP50": scores.mean_ap(50), "mAP50 interval": _interval(maps[name])}
-            | {"gain over first": _interval(maps[name] - reference)}
-            | {f"mAP{iou}": scores.mean_ap(iou) for iou in REPORTED_IOUS[1:]}
-            | {"mAP50 VOC12": scores.mean_ap(50, "voc12"), "bow %": scores.bow_accuracy()}
-            | {"bow interval": _interval(np.array([scores.bow_accuracy(weights=w) for w in resamples]))}
-            | {"parameters M": sum(p.numel() for p in row.run.detector.parameters()) / 1e6}
-            | row.times_ms
-            | {"steps trained": row.run.steps or math.nan}
-        )
-    per_class = [
-        dict(zip((f"AP50 {name}" for name in classes), r.scores.class_aps(50), strict=True)) for r in rows.values()
-    ]
-
-    flat = [_flattened(main | extra) for main, extra in zip(figures, per_class, strict=True)]
-    write_csv(
-        out / "compare.csv", ["model", *flat[0]], ([name, *row.values()] for name, row in zip(rows, flat, strict=True))
-    )
-    tables = [
-        markdown_table(["model", *table[0]], [[name, *row.values()] for name, row in zip(rows, table, strict=True)])
-        for table in (figures, per_class)
-    ]
-    device = torch.cuda.get_device_name() if get_device() == "cuda" else f"{torch.get_num_threads()} CPU thread(s)"
-    note = (
-        f"AP is VOC07 unless marked. Intervals hold 95 % of {RESAMPLES} resamples of the {scenes} test images; a gain "
-        f"whose interval spans 0 may be noise. Latency is for one {TIMED_TILE_PX} px tile, and scene ms for the test "
-        f"image of median size, from its file to its ships; both in PyTorch on {device}."
-    )
-    markdown = "\n\n".join([*tables, f"{scored_on} {note}"])
-    write_text(out / "compare.md", markdown + "\n")
-    return markdown
+def _draw(rows: dict[str, Row], out: Path) -> None:
+    """Only the learning curves show every seed; the rest is of each row's first."""
+    scores = {name: row.first.scores for name, row in rows.items()}
+    plots.plot_precision_recall(out / "precision_recall.png", scores)
+    plots.plot_heading_errors(out / "heading_errors.png", scores)
+    curves = {name: columns for name, row in rows.items() if (columns := row.curves())}
+    plots.plot_learning_curves(out / "learning_curves.png", curves)
+    _draw_scenes({name: row.first for name, row in rows.items()}, out / "scenes.jpg")
 
 
-def _interval(values: np.ndarray) -> tuple[float, float]:
-    low, high = np.nanpercentile(values, [2.5, 97.5]) if np.isfinite(values).any() else (np.nan, np.nan)
-    return float(low), float(high)
-
-
-def _flattened(figures: dict) -> dict[str, float | None]:
-    """A number a cell, and an empty one where there is none."""
-    cells = {}
-    for name, value in figures.items():
-        cells.update({f"{name} low": value[0], f"{name} high": value[1]} if isinstance(value, tuple) else {name: value})
-    return {name: None if np.isnan(value) else round(value, 2) for name, value in cells.items()}
-
-
-def _draw_scenes(rows: dict[str, Row], path: Path) -> None:
+def _draw_scenes(rows: dict[str, ScoredRun], path: Path) -> None:
     """The busiest scenes down, the models across."""
     counts = [len(result.truth) for result in next(iter(rows.values())).results]
     pictures = []

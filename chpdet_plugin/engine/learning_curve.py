@@ -1,0 +1,67 @@
+"""A run's validation scores against the training done, kept in its work folder."""
+
+import csv
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mmengine.dist import master_only
+from mmengine.hooks import Hook
+
+from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.evaluation.metric import BowAccuracyMetric
+from chpdet_plugin.files import write_csv
+
+FILE_NAME = "learning_curve.csv"
+SCORES = ("mAP50_voc12", "mAP75_voc12", "mAP50_95_voc12", "bow_accuracy")
+COLUMNS = ("steps", "crops", "minutes", *SCORES)
+
+Curve = list[dict[str, float]]
+
+
+def read_curve(work_dir: str | Path, last_step: int) -> Curve:
+    """The points up to a step. A run that was never validated has none."""
+    try:
+        with Path(work_dir, FILE_NAME).open(encoding="utf-8-sig", newline="") as file:
+            points = [{name: float(row[name] or "nan") for name in COLUMNS} for row in csv.DictReader(file)]
+    except FileNotFoundError:
+        return []
+    except (KeyError, ValueError) as error:
+        raise ChpdetError(f"{Path(work_dir, FILE_NAME)}: is damaged ({error}); restore or delete it") from None
+    return [point for point in points if point["steps"] <= last_step]
+
+
+def cells_of(point: dict[str, float]) -> list[str]:
+    return ["" if np.isnan(point[name]) else f"{round(point[name], 3):.12g}" for name in COLUMNS]
+
+
+class LearningCurveHook(Hook):
+    """Adds a point at each validation. MMEngine's logs cannot tell a resumed run from one that was started over."""
+
+    priority = "LOW"
+    points: Curve
+
+    def before_train(self, runner: Any) -> None:
+        self.points = read_curve(runner.work_dir, runner.iter)
+
+    @master_only
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
+        """An earlier run's curve goes when its checkpoint does, and no sooner."""
+        if runner.is_training and Path(runner.work_dir, FILE_NAME).exists():
+            self._write(runner)
+
+    @master_only
+    def after_val_epoch(self, runner: Any, metrics: dict[str, float] | None = None) -> None:
+        scores = {name: (metrics or {}).get(f"{BowAccuracyMetric.default_prefix}/{name}", np.nan) for name in SCORES}
+        if not runner.is_training or np.isnan(scores[SCORES[0]]):
+            return
+        last = self.points[-1] if self.points else dict.fromkeys(COLUMNS, 0)
+        steps = runner.iter - int(last["steps"])
+        # The median leaves out start-up and passing loads, and stands in for steps taken before a resume.
+        step_s = np.median(runner.message_hub.get_scalar("train/time").data[0][-steps:])
+        crops = last["crops"] + steps * (runner.train_dataloader.batch_size or np.nan) * runner.world_size
+        self.points.append(dict(steps=runner.iter, crops=crops, minutes=last["minutes"] + steps * step_s / 60) | scores)
+        self._write(runner)
+
+    def _write(self, runner: Any) -> None:
+        write_csv(Path(runner.work_dir, FILE_NAME), COLUMNS, map(cells_of, self.points))
