@@ -6,12 +6,14 @@ circle. `length` lies along that line even when it is the shorter side. Further 
 """
 
 from collections.abc import Sequence
+from typing import TypeVar
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
+Degrees = TypeVar("Degrees", float, Array)
 Indices = NDArray[np.intp]
 Reorientation = tuple[bool, bool, bool]  # of an image: whether to swap its axes, then mirror x, then mirror y
 REORIENTATIONS: dict[str, Reorientation] = {  # turns are clockwise
@@ -112,9 +114,14 @@ def compass_deg(angle: Array) -> Array:
     return (np.degrees(angle) + 90) % 360
 
 
+def wrapped_deg(degrees: Degrees) -> Degrees:
+    """The same turn or longitude, from -180 up to 180."""
+    return (degrees + 180) % 360 - 180
+
+
 def angle_between_deg(first: Array, second: Array) -> Array:
     """The smaller turn between two angles in radians, 0 to 180."""
-    return np.abs((np.degrees(first - second) + 180) % 360 - 180)
+    return np.abs(wrapped_deg(np.degrees(first - second)))
 
 
 def is_upright(boxes: Array) -> NDArray[np.bool_]:

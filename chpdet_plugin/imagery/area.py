@@ -11,7 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.geometry import Array
+from chpdet_plugin.geometry import Array, wrapped_deg
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.imagery.scene import Size, Window
 
@@ -50,7 +50,7 @@ class Area:
         step = CELL_PX * math.ceil(max(size) / CELL_PX / MAX_CELLS_ACROSS)
         x, y = (np.append(np.arange(0, side, step), side) for side in size)
         nodes = georeference.lonlat(np.stack(np.meshgrid(x, y), axis=-1).astype(float))
-        nodes[..., 0] = (nodes[..., 0] - nodes[0, 0, 0] + 180) % 360 - 180 + nodes[0, 0, 0]
+        nodes[..., 0] = wrapped_deg(nodes[..., 0] - nodes[0, 0, 0]) + nodes[0, 0, 0]
         cells = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], axis=2)
         rows, columns = np.divmod(np.flatnonzero(self._meets(cells.reshape(-1, 4, 2), shapely.polygons)), len(x) - 1)
         margin = CELL_PX * math.ceil(margin_px / CELL_PX)

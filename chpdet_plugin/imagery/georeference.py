@@ -49,7 +49,7 @@ def _fitted_to(control_points: list[Any], is_geographic: bool, size: Array, name
     """The richest polynomial that the points pin down over the whole image. GDAL goes by their number alone."""
     pixels, ground = np.array([[(point.col, point.row), (point.x, point.y)] for point in control_points]).swapaxes(0, 1)
     if is_geographic:  # without a jump at the antimeridian
-        ground[:, 0] = (ground[:, 0] - ground[0, 0] + 180) % 360 - 180 + ground[0, 0]
+        ground[:, 0] = geometry.wrapped_deg(ground[:, 0] - ground[0, 0]) + ground[0, 0]
 
     def terms(points: Array, count: int) -> Array:
         return ((2 * points / size - 1)[:, None] ** np.array(_POWERS[:count])).prod(axis=2)
@@ -119,7 +119,7 @@ class Georeference:
         lon, lat = np.array(self._to_wgs84.transform(x.tolist(), y.tolist()))
         if not (np.isfinite(lon).all() and (np.abs(lat) <= 90).all()):
             raise ChpdetError(f"{self._name}: its georeferencing points off the Earth; assign the right CRS")
-        return np.stack([(lon + 180) % 360 - 180, lat], axis=-1).reshape(points.shape)
+        return np.stack([geometry.wrapped_deg(lon), lat], axis=-1).reshape(points.shape)
 
     def pixels(self, lonlat: Array, size: tuple[int, int]) -> Array:
         """The inverse of `lonlat` for (N, 2) degrees, by Newton's method. NaN for those far from the image."""
@@ -127,7 +127,7 @@ class Georeference:
         here, *neighbours = self.lonlat(middle + [(0, 0), (1, 0), (0, 1)])
 
         def apart(first: Array, second: Array) -> Array:
-            return (first - second + 180) % 360 - 180
+            return geometry.wrapped_deg(first - second)
 
         pixels_per_degree = np.linalg.pinv(apart(np.array(neighbours), here))
         points = middle + apart(lonlat, here) @ pixels_per_degree

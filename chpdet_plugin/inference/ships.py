@@ -72,14 +72,10 @@ class Ship:
         if self.outline_lonlat and self.true_heading_deg is not None:
             outline = self.outline_lonlat[2:] + self.outline_lonlat[:2]
             (lon, lat), (other_lon, other_lat) = outline[:2]
-            middle_lon = lon + _wrapped_lon(other_lon - lon) / 2
+            middle_lon = lon + geometry.wrapped_deg(other_lon - lon) / 2
             changes.update(outline_lonlat=outline, true_heading_deg=round((self.true_heading_deg + 180) % 360, 2))
-            changes.update(bow_lon=round(_wrapped_lon(middle_lon), 7), bow_lat=round((lat + other_lat) / 2, 7))
+            changes.update(bow_lon=round(geometry.wrapped_deg(middle_lon), 7), bow_lat=round((lat + other_lat) / 2, 7))
         return replace(self, **changes)
-
-
-def _wrapped_lon(degrees: float) -> float:
-    return (degrees + 180) % 360 - 180
 
 
 def _geojson_polygon(corners: list[list[float]]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import shapely
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels.base import LabelFile, LabelledObject, class_key, counted_names, name_key
+from chpdet_plugin.labels.base import LabelFile, LabelledObject, class_key, counted_names, label_boxes, name_key
 from chpdet_plugin.labels.folder import LabelledFolder
 from chpdet_plugin.labels.pairing import Faults
 from chpdet_plugin.labels.scene import LabelledScene
@@ -58,7 +58,7 @@ def _check(path: Path, labels: LabelFile, size: Size | None) -> None:
         if first is not found:
             labels.warnings.append(f"{path}: {found.place}: duplicates {first.place}, so it is left out; delete it")
     objects = labels.objects = list(firsts.values())
-    boxes = np.array([found.box for found in objects]).reshape(-1, 5)
+    boxes = label_boxes(objects)
     if size and labels.stated_size not in (None, size):
         labels.faults.append(
             "{}: is for an image of {} x {} px, but the image is {} x {}; label it again, or correct the size "

@@ -97,7 +97,8 @@ def _parts(path: Any) -> tuple[str, ...]:
 def _best_matches(named: tuple[str, ...], images: Sequence[Path]) -> list[Path]:
     """The images whose paths end most like this one. If none has its name, it is of another date."""
     shared = [sum(_parts(image)[-count:] == named[-count:] for count in range(1, len(named) + 1)) for image in images]
-    return [image for image, count in zip(images, shared, strict=True) if count == max(*shared, 1)]
+    most = max([1, *shared])
+    return [image for image, count in zip(images, shared, strict=True) if count == most]
 
 
 def _features(path: Path) -> list[_Feature]:
