@@ -78,6 +78,15 @@ def test_an_unknown_bow_costs_the_nearer_end():
     assert CODINGS["head_point"]().errors(values, torch.zeros(2, 2), boxes)["head"].tolist() == [5.5, 0.5]
 
 
+def test_the_axis_sets_the_line_and_a_timid_head_point_only_the_end():
+    coding, cells = CODINGS["axis_first"](), torch.zeros(2, 2)
+    axis, heads = torch.tensor([[0.0, 1]] * 2), torch.tensor([[0.1, -0.05], [-0.1, 0.05]])  # the axis is at 45 degrees
+    values = dict(offset=torch.zeros(2, 2), size=torch.zeros(2, 2), axis=axis, head=heads)
+    assert (coding.decode(values, cells)[:, 4].rad2deg() % 360).tolist() == pytest.approx([45, 225])
+    long_and_short = torch.tensor([box(0, 0, 100, 2, 0, 1), box(0, 0, 10, 2, 0, 0)], dtype=torch.float32)
+    assert coding.errors(values, cells, long_and_short)["head"].tolist() == pytest.approx([0.475, 0.475])
+
+
 def test_a_hidden_bow_does_not_snap_to_the_neighbours():
     ship = torch.tensor([box(0, 0, 40, 6, 45)[:5]], dtype=torch.float32)
     beside, ahead = (
@@ -142,7 +151,9 @@ def sample_with(boxes):
     return DetDataSample(gt_instances=instances(boxes), ignored_instances=instances([]))
 
 
-@pytest.mark.parametrize("config", ["chpdet_demo.py", "ablations/oim.py", "ablations/centernet_rbb.py"])
+@pytest.mark.parametrize(
+    "config", ["chpdet_demo.py", *(f"ablations/{name}.py" for name in ("oim", "centernet_rbb", "axis_first"))]
+)
 @pytest.mark.parametrize("half", [False, True])
 @pytest.mark.parametrize("boxes", [[], [box(30, 30, 40, 10, 20)]], ids=["open sea", "a ship"])
 def test_the_loss_is_finite_and_reaches_every_parameter(config, half, boxes):

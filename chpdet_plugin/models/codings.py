@@ -31,6 +31,12 @@ class Coding(ABC):
     def decode(self, values: Values, cells: Tensor) -> Tensor: ...
 
 
+def _head_error(predicted: Tensor, to_head: Tensor, bow_known: Tensor) -> Tensor:
+    """Where the bow is unknown, either end will do."""
+    bow, stern = l1(predicted, to_head), l1(predicted, -to_head)
+    return torch.where(bow_known, bow, torch.minimum(bow, stern))
+
+
 class _CentreCellCoding(Coding):
     """CenterNet's offset and size. The size branch holds (beam, length), as in the paper."""
 
@@ -58,8 +64,7 @@ class HeadPointCoding(_CentreCellCoding):
 
     def errors(self, values: Values, cells: Tensor, boxes: Tensor) -> Values:
         to_centre = boxes[:, :2] - cells
-        bow, stern = (l1(values["head"], to_centre + end * to_bow(boxes)) for end in (1, -1))
-        head = torch.where(boxes[:, 5] > 0, bow, torch.minimum(bow, stern))
+        head = _head_error(values["head"] - to_centre, to_bow(boxes), boxes[:, 5] > 0)
         return super().errors(values, cells, boxes) | {"head": head}
 
     def decode(self, values: Values, cells: Tensor) -> Tensor:
@@ -105,8 +110,11 @@ class DenseCoding(Coding):
         return {
             "box": box_error(centres, log_sizes, boxes),
             "axis": l1(axis, unit_vectors(2 * boxes[:, 4])),
-            "bow": F.softplus(-(bow * unit_vectors(boxes[:, 4])).sum(-1)) * boxes[:, 5],
+            **self._bow_errors(bow, boxes),
         }
+
+    def _bow_errors(self, towards_bow: Tensor, boxes: Tensor) -> Values:
+        return {"bow": F.softplus(-(towards_bow * unit_vectors(boxes[:, 4])).sum(-1)) * boxes[:, 5]}
 
     def decode(self, values: Values, cells: Tensor) -> Tensor:
         centres, log_sizes, axis, bow = self._parts(values, cells)
@@ -115,4 +123,30 @@ class DenseCoding(Coding):
         return torch.cat([centres, log_sizes.clamp(-2, 7).exp(), angle[:, None]], dim=1)
 
 
-CODINGS: dict[str, type[Coding]] = {"head_point": HeadPointCoding, "angle": AngleCoding, "dense": DenseCoding}
+@TASK_UTILS.register_module()
+class AxisFirstCoding(DenseCoding):
+    """The paper's head point, in units of the ship's half length, beside a branch for the axis.
+
+    Until the network can tell bow from stern, its head point stays near the centre and says nothing of the hull's
+    direction. So the axis sets the line, and the head point only chooses the end before it is snapped.
+    """
+
+    snaps_to_heads = True
+
+    def __init__(self) -> None:
+        self.branches = {"offset": 2, "size": 2, "axis": 2, "head": 2}
+        self.loss_weights = {"box": 1, "axis": 2, "head": 4}
+
+    def _parts(self, values: Values, cells: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        return super()._parts({"box": torch.cat([values[name] for name in self.branches], dim=1)}, cells)
+
+    def _bow_errors(self, towards_bow: Tensor, boxes: Tensor) -> Values:
+        return {"head": _head_error(towards_bow, unit_vectors(boxes[:, 4]), boxes[:, 5] > 0)}
+
+
+CODINGS: dict[str, type[Coding]] = {
+    "head_point": HeadPointCoding,
+    "axis_first": AxisFirstCoding,
+    "angle": AngleCoding,
+    "dense": DenseCoding,
+}

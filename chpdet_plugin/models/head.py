@@ -64,7 +64,7 @@ class CHPDetHead(BaseModule):
         feat_channels: Hidden width of the branches read at cells.
         heatmap_channels: Hidden width of the two heatmaps, if not `feat_channels`.
         num_stacks: Each stack has its own branches. Losses are averaged, and the last stack predicts.
-        coding: "head_point", "angle" or "dense", or the name or config of a registered `Coding`.
+        coding: "head_point", "axis_first", "angle" or "dense", or the name or config of a registered `Coding`.
         head_heatmap: False leaves it out of the "dense" coding, where it only aids training.
         heatmap_bias: The starting logit of both heatmaps.
         loss_heatmap: A registered loss of both heatmaps' logits.

@@ -5,3 +5,5 @@ model = dict(
     bbox_head=dict(coding="angle", loss_weights=None),
     train_cfg=dict(assigner=dict(rotated=False, sigma_ratios=None, dense_ratios=None)),
 )
+# Every rung of the paper's ladder sees as many crops as its last and slowest, `oim.py`.
+train_dataloader = dict(sampler=dict(crops_per_epoch=5120))

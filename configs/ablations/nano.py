@@ -1,2 +1,5 @@
-# Beyond the paper: dense regression and the hull refiner, on the ladder's budget.
-_base_ = ["../_base_/runtime.py", "../_base_/nano.py", "_base_/budget.py"]
+# Beyond the paper: dense regression and the hull refiner.
+_base_ = ["../_base_/runtime.py", "_base_/network.py", "_base_/budget.py"]
+
+train_dataloader = dict(sampler=dict(crops_per_epoch=4480))
+optim_wrapper = dict(optimizer=dict(lr=1e-2))

@@ -3,10 +3,25 @@ _base_ = "_base_/nano_hrsc.py"
 from chpdet_plugin.engine.baselines import narrowed, stock_model
 
 model = narrowed(
-    stock_model("roi_trans/roi-trans-le90_r50_fpn_1x_dota.py", num_classes=1, fc_out_channels=256),
-    "{{fileDirname}}/../_base_/nano.py",
+    stock_model(
+        "roi_trans/roi-trans-le90_r50_fpn_1x_dota.py",
+        num_classes=1,
+        fc_out_channels=128,
+        strides=[4, 8, 16],
+        featmap_strides=[4, 8, 16],
+        scales=[6],
+        sampling_ratio=2,
+    ),
+    "{{fileDirname}}/../ablations/_base_/network.py",
+    width=32,
 )
-# The stock counts are for 1024 px images, with twelve times the area.
-model["train_cfg"]["rpn_proposal"].update(nms_pre=300, max_per_img=200)
-model["test_cfg"]["rpn"].update(nms_pre=600, max_per_img=400)
-model["train_cfg"]["rcnn"][0]["sampler"]["num"] = model["train_cfg"]["rcnn"][1]["sampler"]["num"] = 48
+model["neck"]["num_outs"] = 3
+# The stock sizes and counts are for 1024 px images.
+for extractor, stage in zip(model["roi_head"]["bbox_roi_extractor"], model["train_cfg"]["rcnn"], strict=True):
+    extractor["finest_scale"], stage["sampler"]["num"] = 28, 32
+model["train_cfg"]["rpn_proposal"].update(nms_pre=150, max_per_img=100)
+model["test_cfg"]["rpn"].update(nms_pre=300, max_per_img=150)
+del extractor, stage
+
+train_dataloader = dict(sampler=dict(crops_per_epoch=3440))
+optim_wrapper = dict(optimizer=dict(lr=6e-3))

@@ -3,5 +3,18 @@ _base_ = "_base_/nano_hrsc.py"
 from chpdet_plugin.engine.baselines import narrowed, stock_model
 
 model = narrowed(
-    stock_model("s2anet/s2anet-le135_r50_fpn_1x_dota.py", num_classes=1), "{{fileDirname}}/../_base_/nano.py"
+    stock_model("s2anet/s2anet-le135_r50_fpn_1x_dota.py", num_classes=1, strides=[8, 16, 32], nms_pre=300),
+    "{{fileDirname}}/../ablations/_base_/network.py",
+    width=48,
 )
+model["neck"].update(num_outs=3, add_extra_convs="on_output", norm_cfg=dict(type="BN"))
+model["bbox_head_init"].update(norm_cfg=dict(type="GN", num_groups=8))
+model["bbox_head_refine"][0].update(
+    type="NarrowS2ARefineHead", rotating_filters=16, norm_cfg=dict(type="GN", num_groups=8)
+)
+model["bbox_head_refine"][0]["frm_cfg"]["type"] = "LookupAlignConv"
+# A square anchor overlaps a slender hull by about 0.2 at best, so the stock 0.5 leaves each ship a single anchor.
+model["train_cfg"]["init"]["assigner"].update(pos_iou_thr=0.15, neg_iou_thr=0.12)
+
+train_dataloader = dict(sampler=dict(crops_per_epoch=3840))
+optim_wrapper = dict(optimizer=dict(lr=1.2e-2))

@@ -1,4 +1,4 @@
-# For a CPU: nano's backbone, crops, optimiser and number of steps, as in the ablations.
+# For a CPU: the backbone, crops and training time of the ablations.
 _base_ = ["runtime.py", "../../ablations/_base_/budget.py"]
 
 from chpdet_plugin.engine.baselines import drop_headings
