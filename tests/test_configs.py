@@ -24,7 +24,7 @@ from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
 
 SHIPPED = sorted(str(path.relative_to(CONFIGS)) for path in CONFIGS.rglob("*.py") if "_base_" not in path.parts)
-BASELINES = [name for name in SHIPPED if name.startswith("baselines")]
+BASELINES = [name for name in SHIPPED if name.startswith(("baselines", "protocol"))]
 ABLATIONS = [name for name in SHIPPED if name.startswith("ablations")]
 needs_cuda_for_its_loss = pytest.mark.skipif(
     not torch.cuda.is_available(), reason="MMRotate's rotated IoU loss, which RTMDet-R trains with, is CUDA-only"
@@ -46,6 +46,14 @@ def roots(harbours, tmp_path_factory):
     return dict(FGSD2021Dataset=harbours / "test", HRSC2016Dataset=hrsc, UCASAODDataset=ucas, LabelImg2Dataset=own)
 
 
+def small_inputs(cfg):
+    """Options that shrink a config's crops, or the whole images that it trains on."""
+    pipeline = "train_dataloader.dataset.pipeline"
+    if cfg.train_dataloader.sampler.type == "DefaultSampler":
+        return {f"{pipeline}.2.scale": (128, 128)}
+    return {f"{pipeline}.1.size_px": 128, f"{pipeline}.1.near_ship": 1, "train_dataloader.sampler.crops_per_epoch": 6}
+
+
 def stepped_runner(name, root_of, tmp_path):
     """A runner after one training step on two small crops, and that step's losses."""
     cfg = load_config(CONFIGS / name)
@@ -53,7 +61,7 @@ def stepped_runner(name, root_of, tmp_path):
     for loader in (cfg.train_dataloader, cfg.test_dataloader):
         loader.dataset.update(data_root=str(root_of(loader.dataset.type)), split="")
         loader.num_workers = 0
-    cfg.train_dataloader.dataset.pipeline[1].update(size_px=128, near_ship=1)
+    cfg.merge_from_dict(small_inputs(cfg))
     runner = RUNNERS.build(cfg)
     dataset = runner.train_dataloader.dataset
     preflight.require_consistent(cfg, dataset, training=True)
@@ -120,15 +128,19 @@ def test_a_baseline_trains_and_predicts(name, roots, tmp_path):
 def test_a_baseline_or_ablation_trains_and_tests_through_mim(name, roots, tmp_path):
     cfg = load_config(CONFIGS / name)
     options = ["--cfg-options", "default_hooks.logger.interval=1", "train_cfg.max_epochs=1", "train_cfg.val_begin=2"]
-    options += [f"train_dataloader.{key}" for key in ("batch_size=2", "sampler.crops_per_epoch=6", "num_workers=0")]
-    options += [f"train_dataloader.dataset.pipeline.1.{key}" for key in ("size_px=128", "near_ship=1")]
+    options += [f"train_dataloader.{key}" for key in ("batch_size=2", "num_workers=0")]
+    options += [f"{key}={value}" for key, value in small_inputs(cfg).items()]
     for role in ("train", "val", "test"):
         dataset = f"{role}_dataloader.dataset"
         options += [f"{dataset}.data_root={roots[cfg.train_dataloader.dataset.type]}", f"{dataset}.split="]
 
     log = run_mim("train", CONFIGS / name, "--work-dir", tmp_path, *options, cwd=tmp_path)
     totals = np.array(re.findall(r" loss: (\S+)", log), float)
-    assert len(totals) == 3 and np.isfinite(totals).all() and totals.min() > 0
+    assert (
+        len(totals) == (3 if "crops_per_epoch" in str(options) else 1)
+        and np.isfinite(totals).all()
+        and totals.min() > 0
+    )
 
     log = run_mim("test", CONFIGS / name, "--checkpoint", tmp_path / "epoch_1.pth", *options, cwd=tmp_path)
     (tmp_path / "epoch_1.pth").unlink()  # over half a gigabyte for some
@@ -142,8 +154,33 @@ def test_a_shipped_config_agrees_with_itself(name):
     cfg = load_config(CONFIGS / name)
     require_no_idle_setting(cfg)
     assert cfg.get("auto_scale_lr", {}).get("base_batch_size") in (None, cfg.train_dataloader.batch_size)
-    is_for_a_gpu = cfg.train_cfg.max_epochs == 320
+    is_for_a_gpu = cfg.train_cfg.max_epochs == 320 or name.startswith("protocol")
     assert (cfg.train_dataloader.num_workers > 0) == is_for_a_gpu
+
+
+@pytest.mark.parametrize("dataset", ["hrsc", "fgsd"])
+@pytest.mark.parametrize(("baseline", "rate"), [("s2anet", 0.0025), ("roi_trans", 0.005)])
+def test_the_protocols_baselines_have_mmrotates_schedule_and_chpdets_splits(dataset, baseline, rate):
+    ours, theirs = (
+        load_config(CONFIGS / name) for name in (f"chpdet_{dataset}.py", f"protocol/{baseline}_{dataset}_3x.py")
+    )
+    for loader in ("train_dataloader", "test_dataloader"):
+        assert all(ours[loader].dataset[key] == theirs[loader].dataset[key] for key in ("type", "data_root", "split"))
+    assert theirs.optim_wrapper.optimizer == dict(type="SGD", lr=rate, momentum=0.9, weight_decay=1e-4)
+    assert (theirs.train_cfg.max_epochs, theirs.param_scheduler[1].milestones) == (36, [24, 33])
+    assert theirs.train_dataloader.batch_size == 2
+
+
+def test_every_model_of_the_measured_comparison_has_the_same_backbone_and_data():
+    def shared(name):
+        cfg = load_config(CONFIGS / name)
+        loader = cfg.train_dataloader
+        pipeline = [step for step in loader.dataset.pop("pipeline") if step.type != "ConvertBoxType"]
+        return cfg.model.backbone, loader.dataset, pipeline, loader.batch_size, cfg.test_dataloader, cfg.scene
+
+    names = [name for name in ABLATIONS if "length_prior" not in name] + [name for name in BASELINES if "nano" in name]
+    first, *others = map(shared, names)
+    assert others == [first] * 9
 
 
 def test_on_a_cpu_rtmdet_is_refused_before_training(monkeypatch):

@@ -11,9 +11,14 @@ import mmrotate
 from mmengine.config import Config
 
 
+def stock_config(config: str) -> dict[str, Any]:
+    """One of MMRotate's configs, by its path below their folder."""
+    return Config.fromfile(Path(mmrotate.__file__).parent / ".mim" / "configs" / config).to_dict()
+
+
 def stock_model(config: str, **everywhere: Any) -> dict[str, Any]:
     """The model of one of MMRotate's configs, with each keyword set wherever that key occurs."""
-    stock = Config.fromfile(Path(mmrotate.__file__).parent / ".mim" / "configs" / config).model.to_dict()
+    stock = stock_config(config)["model"]
     if stock["backbone"]["type"] == "mmdet.ResNet":
         # The same network with its weights from the model hub, and its first stage fixed as in MMRotate.
         stock["backbone"] = dict(
