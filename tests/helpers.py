@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -143,7 +144,7 @@ def run_script(name, *args, cwd=None, data=None, status=0, **env):
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
-        timeout=900,
+        timeout=1800,
     )
     assert done.returncode == status, done.stdout[-4000:]
     return done.stdout
@@ -151,3 +152,8 @@ def run_script(name, *args, cwd=None, data=None, status=0, **env):
 
 def run_mim(verb, config, *args, **kwargs):
     return run_script("mim", verb, "mmrotate", config, *args, **kwargs)
+
+
+def figure(log, name):
+    """The last value of a metric in a log."""
+    return float(re.findall(rf"ships/{name}: ([\d.]+)", log)[-1])

@@ -1,13 +1,12 @@
 """Training and testing as users start them."""
 
 import os
-import re
 import subprocess
 import time
 
 import pytest
 import torch
-from helpers import CONFIGS, SCRIPTS, clean_environment, free_port, labelimg2_xml, run_mim, run_script
+from helpers import CONFIGS, SCRIPTS, clean_environment, figure, free_port, labelimg2_xml, run_mim, run_script
 from mmengine.runner import Runner
 from mmrotate.registry import PARAM_SCHEDULERS, RUNNERS
 
@@ -25,10 +24,6 @@ def mmrotate_script(name):
     import mmrotate
 
     return os.path.join(os.path.dirname(mmrotate.__file__), ".mim", "tools", name)
-
-
-def figure(log, name):
-    return float(re.findall(rf"ships/{name}: ([\d.]+)", log)[-1])
 
 
 @pytest.fixture
