@@ -9,4 +9,5 @@ model = dict(
     train_cfg=dict(assigner=dict(sigma_ratios=None, dense_ratios=None)),
     test_cfg=dict(max_per_img=100, score_thr=0.05),
 )
+scene = dict(nms_iou=0.15)
 train_cfg = dict(max_epochs=10, val_interval=5)

@@ -6,6 +6,7 @@ from mmrotate.registry import MODELS
 
 from chpdet_plugin.datasets.synthetic import write_harbours
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.inference.settings import SceneSettings
 
 DEMO = CONFIGS / "chpdet_demo_paper.py"
 
@@ -16,6 +17,7 @@ def test_the_demo_has_the_papers_targets_losses_and_decoding():
     assert vars(ours.bbox_head.assigner) == vars(theirs.bbox_head.assigner)
     assert (ours.loss_weights, ours.test_cfg, ours.roi_head) == (theirs.loss_weights, theirs.test_cfg, None)
     assert ours.loss_weights == dict(centre_heatmap=1, offset=1, size=0.1, head=1, head_heatmap=1, head_offset=1)
+    assert SceneSettings.from_dict(demo.scene).nms_iou == SceneSettings.from_dict(paper.scene).nms_iou
     assert demo.model.neck[-1].type == "OIMNeck" and demo.scene.length_tolerance == paper.scene.length_tolerance == 0.4
 
 

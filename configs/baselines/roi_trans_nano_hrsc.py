@@ -21,6 +21,7 @@ for extractor, stage in zip(model["roi_head"]["bbox_roi_extractor"], model["trai
     extractor["finest_scale"], stage["sampler"]["num"] = 28, 32
 model["train_cfg"]["rpn_proposal"].update(nms_pre=150, max_per_img=100)
 model["test_cfg"]["rpn"].update(nms_pre=300, max_per_img=150)
+model["train_cfg"]["rpn"]["allowed_border"] = -1  # on so small a crop, nearly every large anchor crosses the edge
 del extractor, stage
 
 train_dataloader = dict(sampler=dict(crops_per_epoch=3440))
