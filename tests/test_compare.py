@@ -9,7 +9,7 @@ from mmrotate.registry import RUNNERS
 from PIL import Image
 
 from chpdet_plugin.cli import main
-from chpdet_plugin.commands.compare.rows import Row
+from chpdet_plugin.commands.compare.rows import pooled_curves
 from chpdet_plugin.engine import runs
 from chpdet_plugin.engine.config import load_config
 from chpdet_plugin.engine.learning_curve import COLUMNS
@@ -45,6 +45,7 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert main(["compare", str(trained), "--out", "table", "--length-tolerances", "0.4", "0.001"]) == 0
     same, strict = read_table("table/compare.csv")
     assert same["mAP50"] == later["mAP50"] and float(strict["mAP50"]) < float(same["mAP50"])
+    assert [point["model"] for point in read_table("table/learning_curves.csv")] == ["chpdet_demo"]
 
 
 def test_compare_says_when_a_model_is_scored_on_its_training_images_or_at_another_scale(trained, capsys):
@@ -80,8 +81,8 @@ def train(trained, harbours, monkeypatch):
     return train
 
 
-def test_runs_that_differ_only_in_their_seed_share_a_row(train):
-    curves = [train("a"), train("b", "randomness.seed=1")]
+def test_runs_that_differ_only_in_their_seed_share_a_row(train, capsys):
+    curves = [train("a"), train("b", "randomness.seed=1", "default_hooks.logger.interval=1")]
     train("faster", "randomness.seed=2", "optim_wrapper.optimizer.lr=0.01")
     assert main(["compare", "a", "faster", "b", "a", "--out", "table"]) == 0
     table, each = read_table("table/compare.csv"), read_table("table/runs.csv")
@@ -97,7 +98,8 @@ def test_runs_that_differ_only_in_their_seed_share_a_row(train):
     assert [table[0][f"seed range {end}"] for end in ("low", "high")] == sorted(
         (row["mAP50 VOC12"] for row in each[:2]), key=float
     )
-    assert table[1]["seed range low"] == ""
+    assert (table[1]["seed range low"], float(table[0]["crops trained"])) == ("", 16)
+    assert "a and faster are not pooled, as they differ in optim_wrapper." in capsys.readouterr().out
     points = [(row["seed"], float(row["crops"])) for row in read_table("table/learning_curves.csv")]
     assert points[:4] == [("0", 8), ("0", 16), ("1", 8), ("1", 16)]
     assert Image.open("table/learning_curves.png").size == (1440, 960)
@@ -114,6 +116,6 @@ def test_a_learning_curve_goes_on_when_a_run_resumes_and_starts_over_when_it_doe
 
 def test_seeds_are_drawn_only_at_the_steps_that_all_reached():
     def seed(*steps):
-        return SimpleNamespace(run=SimpleNamespace(curve=[dict.fromkeys(COLUMNS, step) for step in steps]))
+        return SimpleNamespace(curve=[dict.fromkeys(COLUMNS, step) for step in steps])
 
-    assert Row([seed(2, 4, 6), seed(), seed(4, 6)], {}).curves()["crops"].tolist() == [[4, 6], [4, 6]]
+    assert pooled_curves([seed(2, 4, 6), seed(), seed(4, 6)])["crops"].tolist() == [[4, 6], [4, 6]]

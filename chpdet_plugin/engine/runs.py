@@ -43,7 +43,12 @@ from chpdet_plugin.inference.search import TileModel, find_candidates, select_sh
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
 
-PARTICULAR_TO_A_RUN = ("randomness", "work_dir", "experiment_name", "resume", "launcher", "log_level", "visualizer")
+# Of a training config, what leaves its recipe the same.
+INCIDENTAL_SETTINGS = (
+    *("randomness", "work_dir", "experiment_name", "resume", "launcher"),
+    *("default_hooks", "log_level", "log_processor", "visualizer", "val_cfg", "val_dataloader", "val_evaluator"),
+    *("val_interval", "val_begin", "num_workers"),
+)
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -101,19 +106,20 @@ class Run:
         self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
 
     @cached_property
-    def recipe(self) -> object:
-        """Equal for runs that differ only in their seed; None if the checkpoint does not tell how it was trained."""
+    def recipe(self) -> dict[str, object]:
+        """How it was trained and is tested, but for the seed. Empty if the checkpoint does not tell."""
         if not self._trained_with or self.seed is None:
-            return None
-        # Parsed, never run: the text comes from the checkpoint.
-        settings = [node for node in ast.parse(self._trained_with).body if isinstance(node, ast.Assign)]
-        training = [ast.dump(node) for node in settings if ast.unparse(node.targets[0]) not in PARTICULAR_TO_A_RUN]
-        return training, self.steps, self.cfg.model, self.settings, self.cfg.test_dataloader
-
-    @property
-    def minutes(self) -> float:
-        """Of training, if the learning curve reaches this checkpoint."""
-        return self.curve[-1]["minutes"] if self.curve and self.curve[-1]["steps"] == self.steps else math.nan
+            return {}
+        tree = ast.parse(self._trained_with)  # never run, as the text comes from the checkpoint
+        for call in ast.walk(tree):
+            if isinstance(call, ast.Call):
+                call.keywords = [given for given in call.keywords if given.arg not in INCIDENTAL_SETTINGS]
+        sections = {
+            ast.unparse(one.targets[0]): ast.dump(one.value) for one in tree.body if isinstance(one, ast.Assign)
+        }
+        training = {name: value for name, value in sections.items() if name not in INCIDENTAL_SETTINGS}
+        testing = self.cfg.model, self.settings, self.cfg.test_dataloader
+        return {**training, "steps trained": self.steps, "how they are tested": testing}
 
     def images_trained_on(self) -> int:
         """How many of the test images the config's training split also holds."""

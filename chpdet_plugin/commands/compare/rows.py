@@ -1,7 +1,8 @@
 """A row of the comparison: one model, trained with one seed or several."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
@@ -33,19 +34,20 @@ class Row:
         """A figure of each seed, along the first axis."""
         return np.array([figure(seed.scores) for seed in self.seeds])
 
-    def curves(self) -> dict[str, Array]:
-        """Each column of the learning curves as (seeds, points), at the steps where all that have one were scored."""
-        curves = [seed.run.curve for seed in self.seeds if seed.run.curve]
-        if not curves:
-            return {}
-        steps = set.intersection(*({point["steps"] for point in curve} for curve in curves))
-        return {
-            name: np.array([[point[name] for point in curve if point["steps"] in steps] for curve in curves])
-            for name in COLUMNS
-        }
+
+def pooled_curves(runs: Iterable[Run]) -> dict[str, Array]:
+    """Each column of the learning curves as (seeds, points), at the steps where all that have one were scored."""
+    curves = [run.curve for run in runs if run.curve]
+    if not curves:
+        return {}
+    steps = set.intersection(*({point["steps"] for point in curve} for curve in curves))
+    return {
+        name: np.array([[point[name] for point in curve if point["steps"] in steps] for curve in curves])
+        for name in COLUMNS
+    }
 
 
-def by_recipe(runs: Mapping[str, Run]) -> Iterable[dict[str, Run]]:
+def by_recipe(runs: Mapping[str, Run]) -> list[dict[str, Run]]:
     """The runs in groups that differ only in their seed. A second run with the same seed is no new evidence."""
     groups: list[dict[str, Run]] = []
     for name, run in runs.items():
@@ -56,3 +58,13 @@ def by_recipe(runs: Mapping[str, Run]) -> Iterable[dict[str, Run]]:
         else:
             groups.append({name: run})
     return groups
+
+
+def unpooled_seeds(groups: Sequence[dict[str, Run]]) -> Iterator[str]:
+    """A remark on each run that looks like another seed of an earlier row's model, but is not pooled with it."""
+    firsts = [next(iter(group.items())) for group in groups]
+    for (name, run), (later_name, later) in combinations(firsts, 2):
+        if run.recipe and later.recipe and run.recipe["model"] == later.recipe["model"] and run.seed != later.seed:
+            keys = sorted(key for key in run.recipe | later.recipe if run.recipe.get(key) != later.recipe.get(key))
+            if keys:
+                yield f"{name} and {later_name} are not pooled, as they differ in {', '.join(keys)}."

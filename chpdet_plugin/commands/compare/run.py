@@ -9,16 +9,18 @@ import torch
 from mmengine.device import get_device
 
 from chpdet_plugin import drawing
-from chpdet_plugin.commands.compare.rows import Row, ScoredRun, by_recipe
+from chpdet_plugin.commands.compare.rows import Row, ScoredRun, by_recipe, pooled_curves, unpooled_seeds
 from chpdet_plugin.commands.compare.tables import write_tables
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.idle_settings import values_named
+from chpdet_plugin.engine.learning_curve import COLUMNS, cells_of
 from chpdet_plugin.engine.memory import keep_freed_memory
 from chpdet_plugin.engine.runs import Run, find_runs, median_latency_ms
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation import plots
 from chpdet_plugin.evaluation.pictures import draw_result
 from chpdet_plugin.evaluation.scores import Scores, simplified
+from chpdet_plugin.files import write_csv
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
 
@@ -34,8 +36,8 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     metric = first.cfg.get("test_evaluator")
     merge_classes, zero_angles = (any(values_named(key, metric)) for key in ("merge_classes", "zero_angles"))
     classes = ["all"] if merge_classes else first.classes
-    tile, rows = _timed_tile(first), {}
-    for group in by_recipe(runs):
+    tile, groups, rows = _timed_tile(first), by_recipe(runs), {}
+    for group in groups:
         name, run = next(iter(group.items()))
         variants = {f"{name} r={r:g}": replace(run.settings, length_tolerance=r or None) for r in tolerances}
         if variants and not run.settings.class_lengths_m:
@@ -53,8 +55,9 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
                 rows[label].seeds.append(ScoredRun(seed_name, seed, results, scores))
 
     _draw(rows, out)
+    _write_learning_curves(groups, out)
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
-    return write_tables(rows, classes, _remarks(runs, diagnostics), out)
+    return write_tables(rows, classes, " ".join([*unpooled_seeds(groups), _remarks(runs, diagnostics)]), out)
 
 
 def _remarks(runs: dict[str, Run], diagnostics: str) -> str:
@@ -95,13 +98,25 @@ def _timed_tile(run: Run) -> Pixels:
     return np.pad(pixels, [(0, TIMED_TILE_PX - side) for side in pixels.shape[:2]] + [(0, 0)], "symmetric")
 
 
+def _write_learning_curves(groups: Sequence[dict[str, Run]], out: Path) -> None:
+    """By model and not by row: they were scored in training, which no sweep of the length prior reaches."""
+    models = {next(iter(group)): group for group in groups}
+    points = (
+        [model, name, run.seed, *cells_of(point)]
+        for model, group in models.items()
+        for name, run in group.items()
+        for point in run.curve
+    )
+    write_csv(out / "learning_curves.csv", ["model", "run", "seed", *COLUMNS], points)
+    curves = {model: columns for model, group in models.items() if (columns := pooled_curves(group.values()))}
+    plots.plot_learning_curves(out / "learning_curves.png", curves)
+
+
 def _draw(rows: dict[str, Row], out: Path) -> None:
-    """Only the learning curves show every seed; the rest is of each row's first."""
+    """Each row's first run."""
     scores = {name: row.first.scores for name, row in rows.items()}
     plots.plot_precision_recall(out / "precision_recall.png", scores)
     plots.plot_heading_errors(out / "heading_errors.png", scores)
-    curves = {name: columns for name, row in rows.items() if (columns := row.curves())}
-    plots.plot_learning_curves(out / "learning_curves.png", curves)
     _draw_scenes({name: row.first for name, row in rows.items()}, out / "scenes.jpg")
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 
 from chpdet_plugin.commands.compare.rows import Row
-from chpdet_plugin.engine.learning_curve import COLUMNS, cells_of
 from chpdet_plugin.evaluation.report import markdown_table
 from chpdet_plugin.evaluation.scores import REPORTED_IOUS, Scores
 from chpdet_plugin.files import write_csv, write_text
@@ -37,7 +36,7 @@ TABLES = (
         "bow interval",
     ),
     ("mAP50", "mAP50 interval", "gain over first", *(f"mAP{iou}" for iou in REPORTED_IOUS[1:])),
-    ("parameters M", "latency ms", "scene ms", "steps trained", "minutes trained"),
+    ("parameters M", "latency ms", "scene ms", "steps trained", "crops trained", "minutes trained"),
 )
 
 
@@ -89,23 +88,25 @@ def _figures(rows: Mapping[str, Row]) -> dict[str, Figures]:
             "parameters M": sum(weights.numel() for weights in run.detector.parameters()) / 1e6,
             **row.times_ms,
             "steps trained": run.steps or math.nan,
-            "minutes trained": float(np.mean([seed.run.minutes for seed in row.seeds])),
+            **{f"{work} trained": _mean_at_end(row, work) for work in ("crops", "minutes")},
         }
     return figures
 
 
+def _mean_at_end(row: Row, column: str) -> float:
+    """Over the seeds whose learning curve reaches their checkpoint."""
+    runs = (seed.run for seed in row.seeds)
+    ends = [run.curve[-1][column] for run in runs if run.curve and run.curve[-1]["steps"] == run.steps]
+    return float(np.mean(ends)) if ends else math.nan
+
+
 def _write_runs(rows: Mapping[str, Row], out: Path) -> None:
-    """What the rows pool: each run's own figures, and its learning curve."""
+    """What the rows pool: each run's own figures."""
     runs = [(name, seed) for name, row in rows.items() for seed in row.seeds]
     write_csv(
         out / "runs.csv",
         ["model", "run", "seed", *SCORED],
         ([name, one.name, one.run.seed, *(_cell(f(one.scores)) for f in SCORED.values())] for name, one in runs),
-    )
-    write_csv(
-        out / "learning_curves.csv",
-        ["model", "seed", *COLUMNS],
-        ([name, one.run.seed, *cells_of(point)] for name, one in runs for point in one.run.curve),
     )
 
 
