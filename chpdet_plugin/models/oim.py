@@ -29,6 +29,11 @@ def _opposites(taps: Sequence[Tensor], combine: Callable[[Tensor, Tensor], Tenso
     return torch.cat([combine(taps[tap], taps[8 - tap]) for tap in range(4)], dim=1)
 
 
+def _larger(first: Tensor, second: Tensor) -> Tensor:
+    """The gradient of `torch.maximum` shares out ties, which on a CPU costs as much as the OIM's convolutions."""
+    return first + (second - first).relu_() if first.requires_grad else torch.maximum(first, second)
+
+
 class OrientationPooledConv(nn.Conv2d):
     """The strongest response of each filter's eight rotations."""
 
@@ -45,7 +50,7 @@ class OrientationPooledConv(nn.Conv2d):
             F.conv2d(_opposites(taps, combine), _opposites(filters, combine)[..., None, None])
             for combine in (torch.add, torch.sub)
         )
-        strongest = reduce(torch.maximum, (sums + differences.abs()).split(self.out_channels, dim=1))
+        strongest = reduce(_larger, (sums + differences.abs()).split(self.out_channels, dim=1))
         # The middle tap does not turn. The rotations also share a bias: one each would spoil the invariance.
         return strongest + F.conv2d(features, self.weight[:, :, 1:2, 1:2], self.bias)
 
