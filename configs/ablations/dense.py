@@ -2,4 +2,4 @@
 _base_ = "nano.py"
 
 model = dict(roi_head=None)
-train_dataloader = dict(sampler=dict(crops_per_epoch=6400))
+train_dataloader = dict(sampler=dict(crops_per_epoch=6080))

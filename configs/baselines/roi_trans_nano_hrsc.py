@@ -24,5 +24,5 @@ model["test_cfg"]["rpn"].update(nms_pre=300, max_per_img=150)
 model["train_cfg"]["rpn"]["allowed_border"] = -1  # on so small a crop, nearly every large anchor crosses the edge
 del extractor, stage
 
-train_dataloader = dict(sampler=dict(crops_per_epoch=3440))
+train_dataloader = dict(sampler=dict(crops_per_epoch=2720))
 optim_wrapper = dict(optimizer=dict(lr=6e-3))

@@ -16,5 +16,5 @@ model["bbox_head_refine"][0]["frm_cfg"]["type"] = "LookupAlignConv"
 # A square anchor overlaps a slender hull by about 0.2 at best, so the stock 0.5 leaves each ship a single anchor.
 model["train_cfg"]["init"]["assigner"].update(pos_iou_thr=0.15, neg_iou_thr=0.12)
 
-train_dataloader = dict(sampler=dict(crops_per_epoch=3840))
+train_dataloader = dict(sampler=dict(crops_per_epoch=3680))
 optim_wrapper = dict(optimizer=dict(lr=1.2e-2))
