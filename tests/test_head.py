@@ -11,6 +11,7 @@ from test_targets import ships
 
 from chpdet_plugin import geometry
 from chpdet_plugin.engine.config import load_config
+from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models import refiner
 from chpdet_plugin.models.codings import CODINGS
@@ -70,6 +71,31 @@ def test_the_values_with_no_loss_decode_to_the_ship_at_every_heading(name):
     decoded, turns = coding.decode(values, cells).detach().numpy(), 1 if coding.directed else 2
     assert decoded[:, :4] == pytest.approx(truth[:, :4].numpy(), abs=0.1)
     assert geometry.angle_between_deg(turns * decoded[:, 4], turns * truth[:, 4].numpy()).max() < 1
+
+
+def test_cells_along_the_keel_outvote_the_peak_and_none_is_read_off_the_map():
+    votes = dict(test_cfg=dict(hull_votes=(-0.2, 0, 0.2), snap_limit=None))
+    head = CHPDetHead(
+        1,
+        in_channels=7,
+        feat_channels=4,
+        assigner=dict(type="RotatedGaussianAssigner", dense_ratios=(0.15, 0.22)),
+        **votes,
+    )
+    for name, channels in dict(centre_heatmap=(0, 1), offset=(1, 2), size=(3, 2), head=(5, 2)).items():
+        passes_channels(head.stacks[0][name], *channels)
+    features = torch.zeros(1, 7, 8, 12)
+    features[0, 0] = -9
+    features[0, 0, 4, 10] = 3
+    # The peak sees a ship of 10 x 2 cells at (10.5, 4.5), heading west.
+    # Its votes fall on x = 8, 10 and 12, which is off the map.
+    features[0, 1:, 4, 10] = torch.tensor([0.5, 0.5, 2, 10, -4.5, 0.5])
+    features[0, 1:, 4, 8] = torch.tensor([2.8, 0.5, 3, 11, 7.8, 0.5])
+    features[0, 1:, 4, 11] = torch.tensor([0.1, 0.5, 4, 12, 5.1, 0.5])
+    boxes, _, _ = head.predict_by_feat(features, torch.tensor(0.05))
+    assert boxes.tolist() == [pytest.approx([4 * 10.8, 4 * 4.5, 4 * 11, 4 * 3, 0], abs=1e-4)]
+    with pytest.raises(ChpdetError, match="only the assigner's dense_ratios trains"):
+        CHPDetHead(1, **votes)
 
 
 def test_an_unknown_bow_costs_the_nearer_end():

@@ -15,12 +15,14 @@ from chpdet_plugin.errors import ChpdetError, require_known_keys
 from chpdet_plugin.models.assigner import Labels, ShipBatch, Targets
 from chpdet_plugin.models.codings import CODINGS, Coding, Values
 from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
-from chpdet_plugin.models.frames import scaled
+from chpdet_plugin.models.frames import scaled, to_bow
 from chpdet_plugin.models.losses import heatmap_loss, l1, weighted_mean
 
 STRIDE = 4
 SEEN_SCORE = 0.1  # under this, the focal loss on a cell is next to nothing
-TEST_DEFAULTS: dict[str, Any] = dict(max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5))
+TEST_DEFAULTS: dict[str, Any] = dict(
+    max_per_img=1000, score_thr=0.05, head_thr=0.1, snap_limit=(0.3, 0.5), hull_votes=None
+)
 
 
 class Branch(nn.Module):
@@ -70,8 +72,9 @@ class CHPDetHead(BaseModule):
         loss_heatmap: A registered loss of both heatmaps' logits.
         loss_bbox: A registered loss of the decoded (P, 5) boxes, in map cells, on top of the coding's own.
         assigner: The detector passes that of its `train_cfg`.
-        test_cfg: `max_per_img` peaks per tile; their `score_thr`; `head_thr` for head peaks; and
-            `snap_limit`, how far a bow may move to one, as shares of length and beam, or None.
+        test_cfg: `max_per_img` peaks per tile; their `score_thr`; `head_thr` for head peaks;
+            `snap_limit`, how far a bow may move to one, as shares of length and beam, or None; and `hull_votes`,
+            the places ahead of the centre, as shares of length, whose mean reading replaces the peak's own.
     """
 
     def __init__(
@@ -102,6 +105,11 @@ class CHPDetHead(BaseModule):
         self.assigner = TASK_UTILS.build(assigner or dict(type="RotatedGaussianAssigner"))
         require_known_keys(test_cfg, TEST_DEFAULTS, "model.test_cfg")
         self.test_cfg = TEST_DEFAULTS | (test_cfg or {})
+
+        if self.test_cfg["hull_votes"] and not getattr(self.assigner, "dense_ratios", True):
+            raise ChpdetError(
+                "model.test_cfg.hull_votes reads cells that only the assigner's dense_ratios trains; set both"
+            )
 
         snaps = self.coding.snaps_to_heads
         terms = ["centre_heatmap", "head_heatmap", *["head_offset"] * snaps, *["bbox"] * bool(loss_bbox)]
@@ -185,12 +193,23 @@ class CHPDetHead(BaseModule):
         centre_logits = branches["centre_heatmap"](features)
         scores, labels, cells = peaks_above(centre_logits, settings["max_per_img"], floor)
         boxes = self._boxes_at(features, cells)
+        if settings["hull_votes"]:
+            boxes = self._voted_boxes(features, boxes, boxes.new_tensor(settings["hull_votes"]))
         if "head_offset" in branches and settings["snap_limit"]:
             head_logits = branches["head_heatmap"](features)
             head_scores, _, head_cells = peaks_above(head_logits, settings["max_per_img"], settings["head_thr"])
             heads = head_cells[:, 1:] + branches["head_offset"].at(patches_at(features, head_cells))
             boxes = snap_to_heads(boxes, heads, head_scores > settings["head_thr"], settings["snap_limit"])
         return scaled(boxes, STRIDE), scores, labels
+
+    def _voted_boxes(self, features: Tensor, boxes: Tensor, shares: Tensor) -> Tensor:
+        """Each box again, from the mean of the branches at several cells along its keel."""
+        points = boxes[:, None, :2] + 2 * shares[:, None] * to_bow(boxes)[:, None]
+        last_x, last_y = (torch.ones_like(shares) * (features.shape[axis] - 1) for axis in (3, 2))
+        cells = points.floor().clamp(min=0).minimum(torch.stack([last_x, last_y], dim=1))
+        values = self._values_at(self.stacks[-1], features, F.pad(cells.flatten(0, 1), (1, 0)).long())
+        means = {name: read.view(-1, len(shares), read.shape[1]).mean(dim=1) for name, read in values.items()}
+        return self.coding.decode(means, cells.mean(dim=1))
 
     @torch.no_grad()
     def peak_boxes(self, features: Tensor, centre_logits: Tensor, count: int) -> tuple[Tensor, Tensor]:
