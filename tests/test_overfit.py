@@ -49,6 +49,7 @@ def test_a_baseline_passes_map_90(config_for, name):
     load, crop, _, *packing = cfg.train_dataloader.dataset.pipeline
     crop.update(size_px=192, scale=cfg.scene.scale, zoom=(1, 1), max_turn_deg=0, mirror=False)
     cfg.train_dataloader.dataset.pipeline = [load, crop, *packing]
+    cfg.train_dataloader.sampler.crops_per_epoch = 1200
     cfg.train_cfg.max_epochs, cfg.optim_wrapper.optimizer.lr = 1, 3e-3
     figures = trained_and_tested(cfg)
     assert figures["ships/mAP50"] > 90

@@ -7,4 +7,4 @@ _base_.train_dataloader.dataset.pipeline[2] = dict(type="SensorJitter", strength
 # Models differ in their cost per crop. Each sets `crops_per_epoch` so that its epoch takes as long as the others'.
 train_dataloader = dict(batch_size=16)
 auto_scale_lr = dict(base_batch_size=16)
-train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=5, val_interval=1)
+train_cfg = dict(type="EpochBasedTrainLoop", max_epochs=20, val_interval=2)
