@@ -74,6 +74,7 @@ def plot_learning_curves(path: Path, runs: Mapping[str, Mapping[str, Array]]) ->
                 axes.fill_between(done, scores.min(axis=0), scores.max(axis=0), color=style["color"], alpha=0.2, lw=0)
             axes.set(xlabel=f"{work} trained", ylabel=titles[score])
             axes.set_xlim(left=0)
+            axes.locator_params(axis="x", nbins=6)  # counts of crops are long
             axes.grid(alpha=0.3)
         if runs:
             figure.legend(axes.lines, list(runs), loc="outside right upper")
