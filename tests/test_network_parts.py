@@ -99,7 +99,7 @@ def test_a_failed_download_is_an_error_not_a_random_start(monkeypatch):
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_out_their_values(shape):
     matrix = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    middle = left.T @ orthogonalised(matrix) @ right.T
+    middle = left.T @ orthogonalised([matrix])[0] @ right.T
     assert torch.allclose(middle, middle.diag().diag(), atol=1e-4)
     assert 0.6 < middle.diag().min() < middle.diag().max() < 1.2
 
@@ -110,7 +110,14 @@ def test_orthogonalising_a_nearly_singular_matrix_equals_the_plain_iteration():
     for _ in range(5):
         gram = expected @ expected.T
         expected = 3.4445 * expected + (2.0315 * gram - 4.775 * torch.eye(48)) @ gram @ expected
-    assert torch.linalg.matrix_norm(orthogonalised(matrix) - expected, 2) < 0.02
+    assert torch.linalg.matrix_norm(orthogonalised([matrix])[0] - expected, 2) < 0.02
+
+
+def test_matrices_orthogonalised_together_do_not_affect_each_other():
+    matrices = [torch.randn(16, 40), 1e-4 * torch.randn(90, 16), torch.randn(24, 24), torch.zeros(16, 16)]
+    torch.testing.assert_close(
+        orthogonalised(matrices), [orthogonalised([one])[0] for one in matrices], atol=1e-4, rtol=0
+    )
 
 
 def test_muon_fits_a_linear_map_with_its_bias():
