@@ -6,6 +6,7 @@ from chpdet_plugin.evaluation import metric
 from chpdet_plugin.models import (
     assigner,
     backbone,
+    batches,
     codings,
     detector,
     head,
@@ -23,5 +24,5 @@ REGISTERED_MODULES = (
     *(boxes, custom, fgsd, hrsc, jitter, sampler, transforms, ucas_aod),
     *(loops, muon, runner, schedules, visualization, metric),
     *(assigner, backbone, codings, detector, head, losses, multi_level, necks, oim, plain_backbone, refiner, scout),
-    s2anet,
+    *(batches, s2anet),
 )

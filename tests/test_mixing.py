@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import CONFIGS, box, labelimg2_xml, paint_ships, run_mim, write_labelled
-from mmrotate.registry import DATASETS, RUNNERS
+from mmengine.dataset import pseudo_collate
+from mmrotate.registry import DATASETS, MODELS, RUNNERS
 from PIL import Image
 from test_labels import HRSC_XML
 from test_targets import ships
@@ -22,6 +23,7 @@ from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.scores import Scores
 from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.models.assigner import Labels, RotatedGaussianAssigner
+from chpdet_plugin.models.batches import join_crops
 from chpdet_plugin.models.head import CHPDetHead
 from chpdet_plugin.models.refiner import HullRefiner
 
@@ -88,6 +90,29 @@ def test_false_alarms_of_a_detection_table_anchor_crops(tmp_path):
     dataset = DATASETS.build(painted_set(tmp_path / "set/train", **settings))
     assert dataset.get_data_info(0)["hard_negatives"] == [[10, 80]]  # not the labelled ship, nor the sure one
     assert not any(len(dataset[0]["data_samples"].gt_instances) for _ in range(5))
+
+    def ignored(**more):
+        record = DATASETS.build(painted_set(tmp_path / "set/train", **settings, **more)).get_data_info(0)
+        return [ship["bbox"][:4] for ship in record["instances"] if ship["ignore_flag"]]
+
+    assert ignored() == [[90, 20, 30, 8]] and ignored(background_only=True) == []
+    assert ignored(missed_label_score=0.5) == [[10, 80, 30, 8], [90, 20, 30, 8]]
+
+
+def test_joined_crops_give_the_losses_of_separate_ones(tmp_path):
+    described = painted_set(
+        tmp_path, unlabelled_below_px=20, pipeline=cropping(size_px=96, near_ship=0.5, zoom=(0.7, 2))
+    )
+    crops = [DATASETS.build(described)[0] for _ in range(5)]
+    model = MODELS.build(load_config(CONFIGS / "vessels/fine.py").model)
+
+    def losses(batch):
+        torch.manual_seed(0)
+        return model(**model.data_preprocessor(batch, True), mode="loss")
+
+    torch.testing.assert_close(losses(join_crops(crops)), losses(pseudo_collate(crops)))
+    with pytest.raises(ChpdetError, match="crops of one size"):
+        join_crops([crops[0], crops[1] | dict(inputs=crops[1]["inputs"][:, :64])])
 
 
 def test_delivery_jitter_keeps_nodata_black_and_imagery_not():

@@ -40,6 +40,7 @@ class ShipDataset(BaseDataset):
         unlabelled_below_px: Shorter ships may lack a label, so they are neither background nor false alarms.
         background_only: The set holds no ship on purpose, and is there to show what is not one.
         hard_negatives: A `detections.csv` of these images. Its false alarms anchor some of the training crops.
+        missed_label_score: From this score up, such a detection is instead a ship without a label, and is ignored.
         share: Of the training crops, relative to the datasets that this one is concatenated with.
         network: The one that learns from these crops, in a model with several.
         labels: The file or subfolder that holds the labels, if `data_root` has several sets.
@@ -67,6 +68,7 @@ class ShipDataset(BaseDataset):
         unlabelled_below_px: float = 0,
         background_only: bool = False,
         hard_negatives: str | None = None,
+        missed_label_score: float = 0.72,
         share: float | None = None,
         network: str | None = None,
         name: str | None = None,
@@ -91,6 +93,7 @@ class ShipDataset(BaseDataset):
         self.name, self.network, self.background_only = str(name or self.root.absolute().name), network, background_only
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
         self.hard_negatives, self.without_labels = hard_negatives, without_labels
+        self.missed_label_score = missed_label_score
         self._check_settings()
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
         if self.test_mode:
@@ -112,7 +115,7 @@ class ShipDataset(BaseDataset):
         return [record for record in self.data_list if record["instances"] or not drops_empty]
 
     def _check_settings(self) -> None:
-        for key in ("gsd_m", "unlabelled_below_px", "share"):
+        for key in ("gsd_m", "unlabelled_below_px", "share", "missed_label_score"):
             value = getattr(self, key)
             if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
                 raise ChpdetError(f"dataset {self.name}: {key} is {value!r}; set a number that is not negative")
@@ -214,7 +217,8 @@ class ShipDataset(BaseDataset):
             listed = checks.listed(faults.errors)
             raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{listed}")
         if self.hard_negatives:
-            add_hard_negatives(records, Path(self.hard_negatives))
+            missed_label_score = math.inf if self.background_only else self.missed_label_score
+            add_hard_negatives(records, Path(self.hard_negatives), missed_label_score)
             count = sum(len(record["hard_negatives"]) for record in records)
             print_log(f"{self.name}: {count} hard negative(s) in {self.hard_negatives}", "current", 20 if count else 30)
         return records

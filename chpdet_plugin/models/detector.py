@@ -15,18 +15,11 @@ from mmrotate.registry import MODELS
 from torch import Tensor
 
 from chpdet_plugin.errors import ChpdetError, require_known_keys
-from chpdet_plugin.models.assigner import Labels, ShipBatch
+from chpdet_plugin.models.batches import labels_of
 from chpdet_plugin.models.head import STRIDE
 from chpdet_plugin.models.tile_model import WholeImages
 
 _NOT_GIVEN: Mapping[str, Any] = {}
-
-
-def gather_ships(instances: Sequence[InstanceData]) -> ShipBatch:
-    """One batch's labels. The data preprocessor has already made their boxes (N, 6) tensors."""
-    images = [torch.full_like(found.labels, index) for index, found in enumerate(instances)]
-    boxes = torch.cat([found.bboxes for found in instances])
-    return ShipBatch(boxes, torch.cat([found.labels for found in instances]), torch.cat(images))
 
 
 def with_current_names(weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -106,11 +99,7 @@ class CHPDet(WholeImages, BaseDetector):
         if maps[0].shape[-1] * STRIDE != batch_inputs.shape[-1] or len(maps) != stacks:
             strides = [batch_inputs.shape[-1] // features.shape[-1] for features in maps]
             raise ChpdetError(f"the head takes {stacks} map(s) of stride 4, not {strides}; check model.neck")
-        labels = Labels(
-            gather_ships([sample.gt_instances for sample in batch_data_samples]),
-            gather_ships([sample.ignored_instances for sample in batch_data_samples]),
-            batch_inputs.new_tensor([sample.get("unlabelled_below_px", 0) for sample in batch_data_samples]),
-        )
+        labels = labels_of(batch_data_samples)
         lengths = labels.ships.boxes[:, 2]
         in_range = replace(labels, ships=labels.ships[(lengths >= self.lengths_px[0]) & (lengths < self.lengths_px[1])])
         losses, centre_logits = self.bbox_head.loss_by_feat(maps, in_range)
