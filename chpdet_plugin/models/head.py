@@ -110,6 +110,10 @@ class CHPDetHead(BaseModule):
             raise ChpdetError(
                 "model.test_cfg.hull_votes reads cells that only the assigner's dense_ratios trains; set both"
             )
+        if self.test_cfg["hull_votes"] and not self.coding.directed:
+            raise ChpdetError(
+                "model.test_cfg.hull_votes cannot average angles that wrap at 180 degrees; set it to None"
+            )
 
         snaps = self.coding.snaps_to_heads
         terms = ["centre_heatmap", "head_heatmap", *["head_offset"] * snaps, *["bbox"] * bool(loss_bbox)]
