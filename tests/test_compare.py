@@ -82,7 +82,10 @@ def train(trained, harbours, monkeypatch):
 
 
 def test_runs_that_differ_only_in_their_seed_share_a_row(train, capsys):
-    curves = [train("a"), train("b", "randomness.seed=1", "default_hooks.logger.interval=1")]
+    curves = [
+        train("a"),
+        train("b", "randomness.seed=1", "default_hooks.logger.interval=1", "train_dataloader.pin_memory=False"),
+    ]
     train("faster", "randomness.seed=2", "optim_wrapper.optimizer.lr=0.01")
     assert main(["compare", "a", "faster", "b", "a", "--out", "table"]) == 0
     table, each = read_table("table/compare.csv"), read_table("table/runs.csv")

@@ -44,11 +44,15 @@ from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
 
 # Of a training config, what leaves its recipe the same.
-INCIDENTAL_SETTINGS = (
+INCIDENTAL_SECTIONS = (
     *("randomness", "work_dir", "experiment_name", "resume", "launcher"),
     *("default_hooks", "log_level", "log_processor", "visualizer", "val_cfg", "val_dataloader", "val_evaluator"),
-    *("val_interval", "val_begin", "num_workers"),
 )
+INCIDENTAL_KEYS = {
+    "train_cfg": ("val_interval", "val_begin"),
+    "train_dataloader": ("num_workers", "persistent_workers", "pin_memory"),
+    "test_dataloader": ("num_workers", "persistent_workers", "pin_memory"),
+}
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -111,13 +115,11 @@ class Run:
         if not self._trained_with or self.seed is None:
             return {}
         tree = ast.parse(self._trained_with)  # never run, as the text comes from the checkpoint
-        for call in ast.walk(tree):
-            if isinstance(call, ast.Call):
-                call.keywords = [given for given in call.keywords if given.arg not in INCIDENTAL_SETTINGS]
-        sections = {
-            ast.unparse(one.targets[0]): ast.dump(one.value) for one in tree.body if isinstance(one, ast.Assign)
-        }
-        training = {name: value for name, value in sections.items() if name not in INCIDENTAL_SETTINGS}
+        sections = {ast.unparse(one.targets[0]): one.value for one in tree.body if isinstance(one, ast.Assign)}
+        for name, keys in INCIDENTAL_KEYS.items():
+            if isinstance(call := sections.get(name), ast.Call):
+                call.keywords = [given for given in call.keywords if given.arg not in keys]
+        training = {name: ast.dump(value) for name, value in sections.items() if name not in INCIDENTAL_SECTIONS}
         testing = self.cfg.model, self.settings, self.cfg.test_dataloader
         return {**training, "steps trained": self.steps, "how they are tested": testing}
 
