@@ -62,10 +62,16 @@ class SavedConfigHook(Hook):
     """`chpdet compare` pairs a work folder's config with its latest checkpoint, so they change together."""
 
     priority = "LOWEST"
+    is_saved = False  # formatting a config takes seconds, so it is done once
 
     def before_train(self, runner: Any) -> None:
         if not latest_checkpoint(runner.work_dir):
-            Runner.dump_config(runner)
+            self._save(runner)
 
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
-        Runner.dump_config(runner)
+        self._save(runner)
+
+    def _save(self, runner: Any) -> None:
+        if not self.is_saved:
+            Runner.dump_config(runner)
+        self.is_saved = True
