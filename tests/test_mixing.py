@@ -82,10 +82,11 @@ def test_scenes_that_fill_a_crop_bring_their_labels(tmp_path):
     assert np.mean(counts) > 3
 
 
-def test_false_alarms_of_a_detection_table_anchor_crops(tmp_path):
+@pytest.mark.parametrize("saved", [str, lambda text: f"Mined\n{text}\n,,\n".replace(",", ";").replace("/", "\\")])
+def test_false_alarms_of_a_detection_table_anchor_crops(saved, tmp_path):
     rows = ["image,score,cx_px,cy_px,length_px,beam_px,heading_deg"]
     rows += [f"x/set/train/a.png,{row},30,8,0" for row in ("0.5,50,50", "0.5,10,80", "0.9,90,20")]
-    (tmp_path / "found.csv").write_text("\n".join(rows))
+    (tmp_path / "found.csv").write_text(saved("\n".join(rows)))
     settings = dict(hard_negatives=str(tmp_path / "found.csv"), pipeline=cropping(size_px=32, near_mistake=1))
     dataset = DATASETS.build(painted_set(tmp_path / "set/train", **settings))
     assert dataset.get_data_info(0)["hard_negatives"] == [[10, 80]]  # not the labelled ship, nor the sure one
@@ -97,6 +98,10 @@ def test_false_alarms_of_a_detection_table_anchor_crops(tmp_path):
 
     assert ignored() == [[90, 20, 30, 8]] and ignored(background_only=True) == []
     assert ignored(missed_label_score=0.5) == [[10, 80, 30, 8], [90, 20, 30, 8]]
+    for score, complaint in (("", "line 2: lacks a number"), ("n/a", "line 2: could not convert .* 'n/a'")):
+        (tmp_path / "found.csv").write_text(f"{rows[0]}\na.png,{score},1,1,30,8,0")
+        with pytest.raises(ChpdetError, match=complaint):
+            ignored()
 
 
 def test_joined_crops_give_the_losses_of_separate_ones(tmp_path):

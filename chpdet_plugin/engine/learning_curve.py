@@ -1,6 +1,5 @@
 """A run's validation scores against the training done, kept in its work folder."""
 
-import csv
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,9 @@ import numpy as np
 from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
-from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.metric import BowAccuracyMetric
 from chpdet_plugin.files import write_csv
+from chpdet_plugin.results.csv_rows import numbers_in, read_rows
 
 FILE_NAME = "learning_curve.csv"
 SCORES = ("mAP50_voc12", "mAP75_voc12", "mAP50_95_voc12", "bow_accuracy")
@@ -21,13 +20,9 @@ Curve = list[dict[str, float]]
 
 def read_curve(work_dir: str | Path, last_step: int) -> Curve:
     """The points up to a step. A run that was never validated has none."""
-    try:
-        with Path(work_dir, FILE_NAME).open(encoding="utf-8-sig", newline="") as file:
-            points = [{name: float(row[name] or "nan") for name in COLUMNS} for row in csv.DictReader(file)]
-    except FileNotFoundError:
-        return []
-    except (KeyError, ValueError) as error:
-        raise ChpdetError(f"{Path(work_dir, FILE_NAME)}: is damaged ({error}); restore or delete it") from None
+    path, remedy = Path(work_dir, FILE_NAME), "restore or delete the file"
+    rows = read_rows(path, COLUMNS, remedy) if path.exists() else ()
+    points = [dict(zip(COLUMNS, numbers_in(place, cells, remedy), strict=True)) for place, cells in rows]
     return [point for point in points if point["steps"] <= last_step]
 
 
