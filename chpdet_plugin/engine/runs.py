@@ -50,7 +50,7 @@ INCIDENTAL_SECTIONS = (
 )
 INCIDENTAL_KEYS = {
     "train_cfg": ("val_interval", "val_begin"),
-    "train_dataloader": ("num_workers", "persistent_workers", "pin_memory"),
+    "train_dataloader": ("num_workers", "persistent_workers", "pin_memory", "collate_fn"),
     "test_dataloader": ("num_workers", "persistent_workers", "pin_memory"),
 }
 
@@ -74,7 +74,7 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
             yield path.stem, path, checkpoint
 
 
-def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seconds: float = 2) -> float:
+def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seconds: float = 0.7) -> float:
     times: list[float] = []
     while len(times) < warm_ups + min_runs or sum(times[warm_ups:]) < min_seconds:
         start = time.perf_counter()
@@ -86,7 +86,7 @@ def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seco
 def median_latency_ms(model: TileModel, tile: Pixels, min_score: float) -> float:
     """From pixels to boxes on the host."""
     network = model.settings.levels[-1].network if model.settings.levels else None  # it reads most of the pixels
-    return median_ms(lambda: model.predict(tile, min_score, network), warm_ups=2, min_runs=5)
+    return median_ms(lambda: model.predict(tile, min_score, network), warm_ups=1, min_runs=3)
 
 
 class Run:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +26,7 @@ from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
 
 TIMED_TILE_PX = 512
+TIMED_ROUNDS = 3
 SCENES_DRAWN = 4
 
 
@@ -36,19 +38,17 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     metric = first.cfg.get("test_evaluator")
     merge_classes, zero_angles = (any(values_named(key, metric)) for key in ("merge_classes", "zero_angles"))
     classes = ["all"] if merge_classes else first.classes
-    tile, groups, rows = _timed_tile(first), by_recipe(runs), {}
+    groups, rows = by_recipe(runs), {}
+    for name, run in runs.items():
+        if tolerances and not run.settings.class_lengths_m:
+            raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
+    times_ms = _times_ms(dict(next(iter(group.items())) for group in groups), _timed_tile(first))
     for group in groups:
         name, run = next(iter(group.items()))
         variants = {f"{name} r={r:g}": replace(run.settings, length_tolerance=r or None) for r in tolerances}
-        if variants and not run.settings.class_lengths_m:
-            raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
         candidates = {seed_name: seed.candidates(out / "predictions") for seed_name, seed in group.items()}
-        times_ms = {
-            "latency ms": median_latency_ms(run.model, tile, run.settings.score_floor),
-            "scene ms": run.scene_ms(),
-        }
         for label, settings in (variants or {name: run.settings}).items():
-            rows[label] = Row([], times_ms)
+            rows[label] = Row([], times_ms[name])
             for seed_name, seed in group.items():
                 results = seed.results(candidates[seed_name], settings)
                 scores = Scores([simplified(result, merge_classes, zero_angles) for result in results], len(classes))
@@ -89,6 +89,14 @@ def _load_runs(arguments: Sequence[str], options: Sequence[str]) -> dict[str, Ru
                 "give both the same test_dataloader.dataset with --cfg-options"
             )
     return runs
+
+
+def _times_ms(runs: dict[str, Run], tile: Pixels) -> dict[str, dict[str, float]]:
+    """The models take turns, so that a passing load on the machine does not fall on one alone."""
+    times: dict[str, list[tuple[float, float]]] = {name: [] for name in runs}
+    for _, (name, run) in product(range(TIMED_ROUNDS), runs.items()):
+        times[name].append((median_latency_ms(run.model, tile, run.settings.score_floor), run.scene_ms()))
+    return {name: dict(zip(("latency ms", "scene ms"), np.median(times[name], axis=0), strict=True)) for name in runs}
 
 
 def _timed_tile(run: Run) -> Pixels:
