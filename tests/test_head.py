@@ -96,6 +96,8 @@ def test_cells_along_the_keel_outvote_the_peak_and_none_is_read_off_the_map():
     assert boxes.tolist() == [pytest.approx([4 * 10.8, 4 * 4.5, 4 * 11, 4 * 3, 0], abs=1e-4)]
     with pytest.raises(ChpdetError, match="only the assigner's dense_ratios trains"):
         CHPDetHead(1, **votes)
+    with pytest.raises(ChpdetError, match=r"reads past 0\.1 of"):
+        CHPDetHead(1, assigner=dict(type="RotatedGaussianAssigner", dense_ratios=(0.05, 0.2)), **votes)
     with pytest.raises(ChpdetError, match="angles that wrap at 180"):
         CHPDetHead(1, coding="angle", assigner=dict(type="RotatedGaussianAssigner", dense_ratios=(0.1, 0.2)), **votes)
 

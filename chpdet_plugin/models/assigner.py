@@ -9,6 +9,7 @@ from torch import Tensor
 from chpdet_plugin.models.frames import to_bow, turned
 
 MIN_SIGMA = 0.5  # of a Gaussian that follows the hull: narrower ones would miss every neighbouring cell
+DENSE_REACH = 2  # in sigmas: how far from its centre a ship is regressed
 CROWD = 4  # ships in one image
 
 
@@ -171,7 +172,7 @@ class RotatedGaussianAssigner:
         if not self.dense_ratios:
             return (torch.arange(len(boxes), device=boxes.device), boxes[:, :2].long(), torch.ones_like(boxes[:, 0]))
         sigmas = (boxes[:, 2:4] * boxes.new_tensor(self.dense_ratios)).clamp(min=MIN_SIGMA)
-        owners, cells, values = gaussian_cells(boxes[:, :2], sigmas, boxes[:, 4], shape, reach=2)
+        owners, cells, values = gaussian_cells(boxes[:, :2], sigmas, boxes[:, 4], shape, DENSE_REACH)
         return owners, cells, values / values.new_zeros(len(boxes)).index_add_(0, owners, values)[owners]
 
 

@@ -12,7 +12,7 @@ from mmrotate.registry import MODELS, TASK_UTILS
 from torch import Tensor, nn
 
 from chpdet_plugin.errors import ChpdetError, require_known_keys
-from chpdet_plugin.models.assigner import Labels, ShipBatch, Targets
+from chpdet_plugin.models.assigner import DENSE_REACH, Labels, ShipBatch, Targets
 from chpdet_plugin.models.codings import CODINGS, Coding, Values
 from chpdet_plugin.models.decoding import peaks_above, snap_to_heads, top_peaks
 from chpdet_plugin.models.frames import scaled, to_bow
@@ -106,14 +106,8 @@ class CHPDetHead(BaseModule):
         require_known_keys(test_cfg, TEST_DEFAULTS, "model.test_cfg")
         self.test_cfg = TEST_DEFAULTS | (test_cfg or {})
 
-        if self.test_cfg["hull_votes"] and not getattr(self.assigner, "dense_ratios", True):
-            raise ChpdetError(
-                "model.test_cfg.hull_votes reads cells that only the assigner's dense_ratios trains; set both"
-            )
-        if self.test_cfg["hull_votes"] and not self.coding.directed:
-            raise ChpdetError(
-                "model.test_cfg.hull_votes cannot average angles that wrap at 180 degrees; set it to None"
-            )
+        if self.test_cfg["hull_votes"]:
+            self._check_votes(self.test_cfg["hull_votes"])
 
         snaps = self.coding.snaps_to_heads
         terms = ["centre_heatmap", "head_heatmap", *["head_offset"] * snaps, *["bbox"] * bool(loss_bbox)]
@@ -131,6 +125,20 @@ class CHPDetHead(BaseModule):
             )
             for _ in range(num_stacks)
         )
+
+    def _check_votes(self, shares: Sequence[float]) -> None:
+        if not self.coding.directed:
+            raise ChpdetError(
+                "model.test_cfg.hull_votes cannot average angles that wrap at 180 degrees; set it to None"
+            )
+        if not hasattr(self.assigner, "dense_ratios"):  # the user's own
+            return
+        trained = DENSE_REACH * (self.assigner.dense_ratios or (0, 0))[0]
+        if max(map(abs, shares)) > trained:
+            raise ChpdetError(
+                f"model.test_cfg.hull_votes reads past {trained:g} of a ship's length, at cells that only the "
+                "assigner's dense_ratios trains; raise those, or vote nearer the centre"
+            )
 
     def forward(self, maps: Sequence[Tensor]) -> list[Values]:
         """Every branch's whole map, per stack. Training and prediction compute only the cells they read."""
