@@ -12,7 +12,7 @@ from chpdet_plugin.cli import main
 from chpdet_plugin.commands.compare.rows import pooled_curves
 from chpdet_plugin.engine import runs
 from chpdet_plugin.engine.config import load_config
-from chpdet_plugin.engine.learning_curve import COLUMNS
+from chpdet_plugin.engine.learning_curve import COLUMNS, read_curve
 
 DEMO = str(CONFIGS / "chpdet_demo.py")
 
@@ -84,7 +84,9 @@ def train(trained, harbours, monkeypatch):
 def test_runs_that_differ_only_in_their_seed_share_a_row(train, capsys):
     curves = [
         train("a"),
-        train("b", "randomness.seed=1", "default_hooks.logger.interval=1", "train_dataloader.pin_memory=False"),
+        train(
+            "b", "randomness.seed=1", "default_hooks.logger.interval=1", "train_dataloader.collate_fn.type=join_crops"
+        ),
     ]
     train("faster", "randomness.seed=2", "optim_wrapper.optimizer.lr=0.01")
     assert main(["compare", "a", "faster", "b", "a", "--out", "table"]) == 0
@@ -122,3 +124,10 @@ def test_seeds_are_drawn_only_at_the_steps_that_all_reached():
         return SimpleNamespace(curve=[dict.fromkeys(COLUMNS, step) for step in steps])
 
     assert pooled_curves([seed(2, 4, 6), seed(), seed(4, 6)])["crops"].tolist() == [[4, 6], [4, 6]]
+
+
+def test_a_learning_curve_reads_the_same_after_a_spreadsheet_sorted_and_saved_it(tmp_path):
+    rows = [";".join(COLUMNS), "20;320;1,5;60,25;9;20;", "10;160;0,75;40;2;9;88,5", "10;160;0,75;40;2;9;88,5", ";;;"]
+    (tmp_path / "learning_curve.csv").write_text("\r\n".join(rows))
+    points = [list(point.values()) for point in read_curve(tmp_path, 20)]
+    np.testing.assert_equal(points, [[10, 160, 0.75, 40, 2, 9, 88.5], [20, 320, 1.5, 60.25, 9, 20, np.nan]])

@@ -19,11 +19,12 @@ Curve = list[dict[str, float]]
 
 
 def read_curve(work_dir: str | Path, last_step: int) -> Curve:
-    """The points up to a step. A run that was never validated has none."""
+    """The points up to a step, in order. A run that was never validated has none."""
     path, remedy = Path(work_dir, FILE_NAME), "restore or delete the file"
     rows = read_rows(path, COLUMNS, remedy) if path.exists() else ()
     points = [dict(zip(COLUMNS, numbers_in(place, cells, remedy), strict=True)) for place, cells in rows]
-    return [point for point in points if point["steps"] <= last_step]
+    by_step = {point["steps"]: point for point in points if point["steps"] <= last_step}
+    return [by_step[step] for step in sorted(by_step)]
 
 
 def cells_of(point: dict[str, float]) -> list[str]:

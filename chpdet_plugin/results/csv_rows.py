@@ -1,6 +1,7 @@
 """Reads a CSV as we wrote it, or as a spreadsheet leaves it."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from chpdet_plugin.labels.base import name_key
 
 MAX_FILE_MB = 500
 MAX_TITLE_LINES = 50
+DECIMAL_COMMA = re.compile(r"^(-?\d+),(\d+)$")
 
 
 def read_rows(path: Path, columns: Sequence[str], remedy: str) -> Iterator[tuple[str, list[str]]]:
@@ -26,6 +28,8 @@ def read_rows(path: Path, columns: Sequence[str], remedy: str) -> Iterator[tuple
         rows = csv.reader(lines[header_line:], delimiter=delimiter, skipinitialspace=True)
         for row in rows:
             cells = [row[index].strip() if index < len(row) else "" for index in indices]
+            if delimiter == ";":  # spreadsheets choose it where the comma is the decimal mark
+                cells = [DECIMAL_COMMA.sub(r"\1.\2", cell) for cell in cells]
             if any(cells) and list(map(name_key, cells)) != names:
                 yield f"{path}: line {header_line + rows.line_num}", cells
     except csv.Error as error:
