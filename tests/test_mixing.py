@@ -82,7 +82,9 @@ def test_scenes_that_fill_a_crop_bring_their_labels(tmp_path):
     assert np.mean(counts) > 3
 
 
-@pytest.mark.parametrize("saved", [str, lambda text: f"Mined\n{text}\n,,\n".replace(",", ";").replace("/", "\\")])
+@pytest.mark.parametrize(
+    "saved", [str, lambda text: f"Mined\n{text}\n,,\n".replace(",", ";").replace("0.", "0,").replace("/", "\\")]
+)
 def test_false_alarms_of_a_detection_table_anchor_crops(saved, tmp_path):
     rows = ["image,score,cx_px,cy_px,length_px,beam_px,heading_deg"]
     rows += [f"x/set/train/a.png,{row},30,8,0" for row in ("0.5,50,50", "0.5,10,80", "0.9,90,20")]
@@ -98,6 +100,8 @@ def test_false_alarms_of_a_detection_table_anchor_crops(saved, tmp_path):
 
     assert ignored() == [[90, 20, 30, 8]] and ignored(background_only=True) == []
     assert ignored(missed_label_score=0.5) == [[10, 80, 30, 8], [90, 20, 30, 8]]
+    with pytest.raises(ChpdetError, match="hard_negatives is for training"):
+        ignored(test_mode=True)
     for score, complaint in (("", "line 2: lacks a number"), ("n/a", "line 2: could not convert .* 'n/a'")):
         (tmp_path / "found.csv").write_text(f"{rows[0]}\na.png,{score},1,1,30,8,0")
         with pytest.raises(ChpdetError, match=complaint):
@@ -118,6 +122,9 @@ def test_joined_crops_give_the_losses_of_separate_ones(tmp_path):
     torch.testing.assert_close(losses(join_crops(crops)), losses(pseudo_collate(crops)))
     with pytest.raises(ChpdetError, match="crops of one size"):
         join_crops([crops[0], crops[1] | dict(inputs=crops[1]["inputs"][:, :64])])
+    for config in (VESSELS, CONFIGS / "baselines/s2anet_nano_hrsc.py"):
+        with pytest.raises(ChpdetError, match="join_crops is for a CHPDet"):
+            preflight.require_trainable(load_config(config, ["train_dataloader.collate_fn.type=join_crops"]))
 
 
 def test_delivery_jitter_keeps_nodata_black_and_imagery_not():

@@ -94,7 +94,7 @@ class ShipDataset(BaseDataset):
         self.gsd_m, self.unlabelled_below_px, self.share = gsd_m, unlabelled_below_px, share
         self.hard_negatives, self.without_labels = hard_negatives, without_labels
         self.missed_label_score = missed_label_score
-        self._check_settings()
+        self._check_settings(kwargs.get("test_mode", False))
         super().__init__(data_root=str(data_root), metainfo={**(metainfo or {}), "classes": self.classes}, **kwargs)
         if self.test_mode:
             self.pipeline = ScenePipeline(self.pipeline.transforms)
@@ -114,7 +114,9 @@ class ShipDataset(BaseDataset):
         drops_empty = (self.filter_cfg or {}).get("filter_empty_gt") and not self.test_mode
         return [record for record in self.data_list if record["instances"] or not drops_empty]
 
-    def _check_settings(self) -> None:
+    def _check_settings(self, test_mode: bool) -> None:
+        if self.hard_negatives and test_mode:  # a model's sure false alarms would be ignored in its own score
+            raise ChpdetError(f"dataset {self.name}: hard_negatives is for training; remove it from val and test")
         for key in ("gsd_m", "unlabelled_below_px", "share", "missed_label_score"):
             value = getattr(self, key)
             if value is not None and not (isinstance(value, int | float) and 0 <= value < math.inf):
@@ -218,9 +220,9 @@ class ShipDataset(BaseDataset):
             raise ChpdetError(f"{len(faults.errors)} fault(s) in the dataset:\n{listed}")
         if self.hard_negatives:
             missed_label_score = math.inf if self.background_only else self.missed_label_score
-            add_hard_negatives(records, Path(self.hard_negatives), missed_label_score)
-            count = sum(len(record["hard_negatives"]) for record in records)
-            print_log(f"{self.name}: {count} hard negative(s) in {self.hard_negatives}", "current", 20 if count else 30)
+            negatives, missed = add_hard_negatives(records, Path(self.hard_negatives), missed_label_score)
+            counts = f"{negatives} hard negative(s) and {missed} missed label(s)"
+            print_log(f"{self.name}: {counts} in {self.hard_negatives}", "current", 20 if negatives or missed else 30)
         return records
 
     def _record(self, scene: LabelledScene, faults: Faults) -> dict[str, Any] | None:

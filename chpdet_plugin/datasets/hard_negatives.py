@@ -16,12 +16,13 @@ MAX_IOU = 0.1
 MAX_WEIGHT = 4  # of one scene's false alarms together, counted in ships
 
 
-def add_hard_negatives(records: list[dict[str, Any]], table: Path, missed_label_score: float) -> None:
+def add_hard_negatives(records: list[dict[str, Any]], table: Path, missed_label_score: float) -> tuple[int, int]:
     """`table` is a `detections.csv`. Its images are known by their last three path parts: set, split and name.
 
     A detection from `missed_label_score` up is taken for a ship that the labels lack, and is ignored in training.
+    Returns the counts of hard negatives and of such ships.
     """
-    detections = _read_detections(table)
+    detections, missed = _read_detections(table), 0
     for record in records:
         scored = np.array(detections[_image_key(record["img_path"])]).reshape(-1, 6)
         labelled = np.array([ship["bbox"] for ship in record["instances"]]).reshape(-1, 6)
@@ -29,6 +30,8 @@ def add_hard_negatives(records: list[dict[str, Any]], table: Path, missed_label_
         is_ship, is_long = scores[:, 0] >= missed_label_score, boxes[:, 2] >= (record["unlabelled_below_px"] or 0)
         record["hard_negatives"] = boxes[~is_ship & is_long, :2].tolist()
         record["instances"] += [dict(bbox=[*box, 0], bbox_label=0, ignore_flag=True) for box in boxes[is_ship].tolist()]
+        missed += int(is_ship.sum())
+    return sum(len(record["hard_negatives"]) for record in records), missed
 
 
 def hard_negative_weight(record: dict[str, Any]) -> float:

@@ -18,7 +18,7 @@ def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
     of one size go together, as a GPU's time goes on starting each operation.
     """
     wide = [matrix.T if len(matrix) > matrix.shape[1] else matrix for matrix in matrices]
-    results = {}
+    results: dict[int, Tensor] = {}
     for side in {len(matrix) for matrix in wide}:
         places = [place for place, matrix in enumerate(wide) if len(matrix) == side]
         whiteners = _whiteners(torch.stack([wide[place] @ wide[place].T for place in places]))
@@ -58,7 +58,7 @@ class MuonAdamW(torch.optim.AdamW):
             (weight, group)
             for group in self.param_groups
             for weight in group["params"]
-            if weight.grad is not None and min(len(weight), weight[0].numel()) >= MIN_SIDE
+            if weight.grad is not None and weight.ndim > 1 and min(len(weight), weight[0].numel()) >= MIN_SIDE
         ]
         updates = orthogonalised([self._look_ahead(weight, group["betas"][0]) for weight, group in matrices])
         for (weight, group), update in zip(matrices, updates, strict=True):

@@ -5,6 +5,7 @@ from typing import Any
 
 from mmengine.config import Config
 from mmengine.device import get_device
+from mmrotate.registry import MODELS
 
 from chpdet_plugin.bridge import OPS_MISSING, has_compiled_ops
 from chpdet_plugin.datasets.base import ShipDataset
@@ -15,6 +16,7 @@ from chpdet_plugin.engine.idle_settings import require_no_idle_setting, values_n
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.inference.settings import Level, SceneSettings
 from chpdet_plugin.labels.base import class_key
+from chpdet_plugin.models.detector import CHPDet
 
 
 def require_runnable(cfg: Config) -> None:
@@ -24,6 +26,9 @@ def require_runnable(cfg: Config) -> None:
 
 
 def require_trainable(cfg: Config) -> None:
+    joins_crops = "join_crops" in values_named("type", (cfg.get("train_dataloader") or {}).get("collate_fn"))
+    if joins_crops and not issubclass(MODELS.get(cfg.model.type), CHPDet):
+        raise ChpdetError(f"join_crops is for a CHPDet, not a {cfg.model.type}; remove train_dataloader.collate_fn")
     if get_device() != "cpu":
         return
     if (cfg.get("optim_wrapper") or {}).get("type") == "AmpOptimWrapper":

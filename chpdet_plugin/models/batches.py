@@ -21,8 +21,8 @@ class JoinedSample(DetDataSample):
 def join_crops(crops: Sequence[dict[str, Any]]) -> dict[str, Any]:
     """A `collate_fn`. MMEngine's own passes on five tensors a crop, and moving those one by one starves a GPU."""
     samples = [crop["data_samples"] for crop in crops]
-    if len({crop["inputs"].shape for crop in crops}) > 1 or any(sample.get("network") for sample in samples):
-        raise ChpdetError("join_crops takes crops of one size for one network; remove train_dataloader.collate_fn")
+    if len({crop["inputs"].shape for crop in crops}) > 1:
+        raise ChpdetError("join_crops takes crops of one size; remove train_dataloader.collate_fn")
     return dict(inputs=torch.stack([crop["inputs"] for crop in crops]), data_samples=[_joined(samples)])
 
 
