@@ -104,7 +104,7 @@ def test_runs_that_differ_only_in_their_seed_share_a_row(train, capsys):
         (row["mAP50 VOC12"] for row in each[:2]), key=float
     )
     assert (table[1]["seed range low"], float(table[0]["crops trained"])) == ("", 16)
-    assert "a and faster are not pooled, as they differ in optim_wrapper." in capsys.readouterr().out
+    assert "a and faster are not pooled, as they differ in optim_wrapper.optimizer.lr." in capsys.readouterr().out
     points = [(row["seed"], float(row["crops"])) for row in read_table("table/learning_curves.csv")]
     assert points[:4] == [("0", 8), ("0", 16), ("1", 8), ("1", 16)]
     assert Image.open("table/learning_curves.png").size == (1440, 960)

@@ -44,15 +44,16 @@ from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
 
 # Of a training config, what leaves its recipe the same.
-INCIDENTAL_SECTIONS = (
+INCIDENTAL_SETTINGS = (
     *("randomness", "work_dir", "experiment_name", "resume", "launcher"),
     *("default_hooks", "log_level", "log_processor", "visualizer", "val_cfg", "val_dataloader", "val_evaluator"),
+    *("train_cfg.val_interval", "train_cfg.val_begin", "train_dataloader.collate_fn"),
+    *(
+        f"{stage}_dataloader.{key}"
+        for stage in ("train", "test")
+        for key in ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
+    ),
 )
-INCIDENTAL_KEYS = {
-    "train_cfg": ("val_interval", "val_begin"),
-    "train_dataloader": ("num_workers", "persistent_workers", "pin_memory", "collate_fn"),
-    "test_dataloader": ("num_workers", "persistent_workers", "pin_memory"),
-}
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -72,6 +73,17 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
             raise ChpdetError(f"{path}: has no checkpoint after it; give CONFIG CHECKPOINT")
         else:
             yield path.stem, path, checkpoint
+
+
+def _recipe_settings(name: str, value: ast.expr) -> Iterator[tuple[str, str]]:
+    """The text of each setting in a part of a dumped config, by its dotted name."""
+    if name in INCIDENTAL_SETTINGS:
+        return
+    if isinstance(value, ast.Call) and value.keywords and not value.args:
+        for given in value.keywords:
+            yield from _recipe_settings(f"{name}.{given.arg}", given.value)
+    else:
+        yield name, ast.unparse(value)
 
 
 def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seconds: float = 0.7) -> float:
@@ -116,10 +128,7 @@ class Run:
             return {}
         tree = ast.parse(self._trained_with)  # never run, as the text comes from the checkpoint
         sections = {ast.unparse(one.targets[0]): one.value for one in tree.body if isinstance(one, ast.Assign)}
-        for name, keys in INCIDENTAL_KEYS.items():
-            if isinstance(call := sections.get(name), ast.Call):
-                call.keywords = [given for given in call.keywords if given.arg not in keys]
-        training = {name: ast.dump(value) for name, value in sections.items() if name not in INCIDENTAL_SECTIONS}
+        training = dict(setting for section in sections.items() for setting in _recipe_settings(*section))
         testing = self.cfg.model, self.settings, self.cfg.test_dataloader
         return {**training, "steps trained": self.steps, "how they are tested": testing}
 

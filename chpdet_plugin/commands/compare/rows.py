@@ -64,7 +64,7 @@ def unpooled_seeds(groups: Sequence[dict[str, Run]]) -> Iterator[str]:
     """A remark on each run that looks like another seed of an earlier row's model, but is not pooled with it."""
     firsts = [next(iter(group.items())) for group in groups]
     for (name, run), (later_name, later) in combinations(firsts, 2):
-        if run.recipe and later.recipe and run.recipe["model"] == later.recipe["model"] and run.seed != later.seed:
+        if run.recipe and later.recipe and run.seed != later.seed:
             keys = sorted(key for key in run.recipe | later.recipe if run.recipe.get(key) != later.recipe.get(key))
-            if keys:
+            if keys and not any(key.partition(".")[0] == "model" for key in keys):
                 yield f"{name} and {later_name} are not pooled, as they differ in {', '.join(keys)}."
