@@ -72,7 +72,7 @@ def stepped_runner(name, root_of, tmp_path):
     before = [parameter.clone() for parameter in list(runner.model.parameters())[-8:]]
     losses = runner.model.train().train_step(pseudo_collate([dataset[0], dataset[len(dataset) - 1]]), optimiser)
     assert losses["loss"] > 0 and all(loss.isfinite() for loss in losses.values())
-    assert not all(map(torch.equal, before, list(runner.model.parameters())[-8:]))
+    assert not all(map(torch.equal, before, list(runner.model.parameters())[-8:], strict=True))
     runner.model.eval()
     return runner
 
@@ -178,7 +178,8 @@ def test_every_model_of_the_measured_comparison_has_the_same_backbone_and_data()
         pipeline = [step for step in loader.dataset.pop("pipeline") if step.type != "ConvertBoxType"]
         return cfg.model.backbone, loader.dataset, pipeline, loader.batch_size, cfg.test_dataloader, cfg.scene
 
-    names = [name for name in ABLATIONS if "length_prior" not in name] + [name for name in BASELINES if "nano" in name]
+    on_other_terms = ("ablations/length_prior.py", "ablations/axis_first_large.py")
+    names = [name for name in ABLATIONS if name not in on_other_terms] + [name for name in BASELINES if "nano" in name]
     first, *others = map(shared, names)
     assert others == [first] * 9
 
