@@ -42,7 +42,7 @@ def harbours(tmp_path_factory):
 def trained(harbours, tmp_path_factory):
     """The work folder of a very short `mim train` of the demo config, started away from the checkout."""
     folder = tmp_path_factory.mktemp("elsewhere")
-    options = ["train_cfg.max_epochs=2", "train_dataloader.sampler.crops_per_epoch=240"]
+    options = ["train_cfg.max_epochs=2", "train_dataloader.sampler.crops_per_epoch=320"]
     run_mim("train", CONFIGS / "chpdet_demo.py", "--cfg-options", *options, cwd=folder, data=harbours.parent)
     return folder / "work_dirs" / "chpdet_demo"
 

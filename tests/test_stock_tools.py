@@ -29,7 +29,7 @@ from chpdet_plugin.files import bundled_file
 from chpdet_plugin.inference.ships import Ship, boxes_of
 
 FORMAT_1 = Path(__file__).parent / "format_1"
-CHECKPOINT, IMAGE = str(FORMAT_1 / "tiny.pth"), "data/demo/test/synthetic_test_0000.jpg"
+CHECKPOINT, IMAGE = str(FORMAT_1 / "tiny.pth"), "data/demo/test/synthetic_test_0000.png"
 TINY = f"""
 _base_ = "{CONFIGS}/chpdet_demo.py"
 channels = [8, 16, 24, 32]
@@ -43,11 +43,21 @@ model = dict(
 SHORT = ["train_dataloader.sampler.crops_per_epoch=8", "train_dataloader.batch_size=2", "train_cfg.max_epochs=1"]
 
 
+@pytest.fixture(scope="module")
+def lossless_data(harbours, tmp_path_factory):
+    """The harbours as PNG. Builds of GDAL shrink a JPEG a little differently, and the tiny model feels that."""
+    copy = shutil.copytree(harbours, tmp_path_factory.mktemp("lossless") / "demo")
+    for image in list(copy.rglob("*.jpg")):
+        Image.open(image).save(image.with_suffix(".png"))
+        image.unlink()
+    return copy.parent
+
+
 @pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch, harbours):
+def _in_scratch_folder(tmp_path, monkeypatch, lossless_data):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("CHPDET_DATA", raising=False)
-    os.symlink(harbours.parent, "data")
+    os.symlink(lossless_data, "data")
     Path("tiny.py").write_text(TINY)
 
 
@@ -73,11 +83,6 @@ def released_ships():
     return [Ship("", *map(float, list(row.values())[2:10])) for row in rows]
 
 
-def ships_of_the_array():
-    """A JPEG that is decoded whole and then shrunk differs a little from one that is decoded small."""
-    return Detector(FORMAT_1 / "tiny.onnx").detect(mmcv.imread(IMAGE)[..., ::-1])
-
-
 def assert_same(ships, boxes, scores):
     expected, sure = boxes_of(ships), np.asarray(boxes, float)[np.asarray(scores) >= 0.3]
     assert len(sure) == len(expected) > 3 and geometry.paired_iou(sure, expected).min() > 0.95
@@ -93,7 +98,7 @@ def test_format_1_models_find_what_they_found(name):
 def test_a_format_1_run_scores_as_it_did_and_resumes():
     config = shutil.copy(FORMAT_1 / "tiny_config.txt", "released.py")
     figures = runner_for(config=config).test()
-    assert (figures["ships/mAP50"], figures["ships/mAP50_95"]) == pytest.approx((94.32, 83.59), abs=0.3)
+    assert (figures["ships/mAP50"], figures["ships/mAP50_95"]) == pytest.approx((100, 89.47), abs=0.3)
     runner = runner_for(*SHORT, "train_cfg.max_epochs=3", "resume=True", config=config)
     runner.train()
     assert (
@@ -106,7 +111,7 @@ def test_inference_detector_takes_paths_and_arrays():
     for image in (IMAGE, mmcv.imread(IMAGE)):
         ships = inference_detector(model, image).pred_instances
         assert ships.bboxes.shape[1] == 5 and ships.bow_known.all()
-        assert_same(ships_of_the_array(), ships.bboxes, ships.scores)
+        assert_same(released_ships(), ships.bboxes, ships.scores)
 
 
 def test_the_bundled_model_through_inference_detector():
@@ -125,7 +130,7 @@ def test_the_bundled_model_through_inference_detector():
 
 def test_det_inferencer_predicts_and_draws():
     result = DetInferencer("tiny.py", CHECKPOINT, "cpu", "mmrotate", show_progress=False)(IMAGE, return_vis=True)
-    assert_same(ships_of_the_array(), result["predictions"][0]["bboxes"], result["predictions"][0]["scores"])
+    assert_same(released_ships(), result["predictions"][0]["bboxes"], result["predictions"][0]["scores"])
     x, y = geometry.bows(np.array(result["predictions"][0]["bboxes"]))[0].astype(int)
     assert (result["visualization"][0][y - 2 : y + 3, x - 2 : x + 3] == (240, 228, 66)).all(axis=2).any()
 
@@ -134,7 +139,7 @@ def test_det_inferencer_predicts_and_draws():
 def test_inference_by_patches():
     model, nms = init_detector("tiny.py", CHECKPOINT, device="cpu"), dict(type="nms_rotated", iou_threshold=0.3)
     ships = inference_detector_by_patches(model, IMAGE, [1024], [800], [1.0], nms).pred_instances
-    assert_same(ships_of_the_array(), ships.bboxes, ships.scores)
+    assert_same(released_ships(), ships.bboxes, ships.scores)
 
 
 def test_the_scripts_browse_count_train_analyse_and_dump(run_tool, capsys):
@@ -182,7 +187,7 @@ def test_a_test_pipeline_changes_the_tested_pixels_and_not_the_labels():
 
 def test_a_stock_loop_and_a_lost_test_mode_score_the_same():
     figures = runner_for("test_cfg.type=TestLoop", "test_dataloader.dataset.test_mode=False").test()
-    assert figures["ships/mAP50"] == pytest.approx(94.32, abs=0.3)
+    assert figures["ships/mAP50_95"] == pytest.approx(89.47, abs=0.3)
 
 
 def test_the_second_stage_of_a_released_config_is_overridden_by_its_new_name():
@@ -199,8 +204,8 @@ def test_views_a_confusion_matrix_and_a_submission_by_config():
     assert list(rows) == ["Ave", "Per", "Kai", "Was", "background"] and rows["Kai"]["Kai"] == "3"
     runner_for("test_dataloader.dataset.without_labels=True", test_evaluator=evaluator).test()
     name, score, *corners = Path("task/Task1_Kai.txt").read_text().splitlines()[0].split()
-    assert (name, float(score)) == ("synthetic_test_0000", pytest.approx(0.7297, abs=0.01))
-    assert np.reshape(corners, (4, 2)).astype(float)[:2].mean(axis=0) == pytest.approx((847.41, 737.6), abs=1)
+    assert (name, float(score)) == ("synthetic_test_0000", pytest.approx(0.698, abs=0.01))
+    assert np.reshape(corners, (4, 2)).astype(float)[:2].mean(axis=0) == pytest.approx((846.23, 751.52), abs=1)
 
 
 def test_the_compare_cache_follows_the_models_code(monkeypatch):
