@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 READY := .venv/.ready
 
@@ -9,6 +9,7 @@ setup: $(READY)
 $(READY): pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e ".[train,dev]"
+	$(BIN)/pip install --no-deps onedl-mim
 # MMCV asks for the desktop OpenCV, which needs libGL. Servers lack that.
 	$(BIN)/python -c "import cv2" || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
