@@ -94,7 +94,7 @@ def _review(args: argparse.Namespace) -> int:
     return SOME_FAILED if outcome.failures else OK
 
 
-def _labelled_folder(args: argparse.Namespace, split: str, hold_out: bool = False) -> "LabelledFolder":
+def _labelled_folder(args: argparse.Namespace, split: str, hold_out: bool = False) -> LabelledFolder:
     from chpdet_plugin.labels.folder import LabelledFolder
 
     if not args.folder.is_dir():
@@ -102,7 +102,7 @@ def _labelled_folder(args: argparse.Namespace, split: str, hold_out: bool = Fals
     return LabelledFolder(args.folder, split, args.format, args.labels, (), args.first_edge_is_front, hold_out=hold_out)
 
 
-def _name_faults(faults: "Faults") -> int:
+def _name_faults(faults: Faults) -> int:
     from chpdet_plugin.labels.checks import listed
 
     for kind, messages in (("warning", faults.warnings), ("failed", faults.errors)):
@@ -246,7 +246,9 @@ def _add_label_options(add: Any, default_split: str) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser("chpdet", description="Finds ships in overhead images, and which way each points.")
+    parser = argparse.ArgumentParser(
+        "chpdet", description="Finds ships in overhead images, and which way each points.", suggest_on_error=True
+    )
     parser.add_argument("--version", action=_ShowVersion, nargs=0, help="show the version and exit")
     parser.add_argument("--debug", action="store_true", help=DEBUG_HELP)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -6,15 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from tqdm import tqdm
 
 MAX_WORKERS = 4  # each holds a scene's strips, and perhaps a network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def workers_for(scenes: int, cores: int) -> int:
@@ -22,7 +18,9 @@ def workers_for(scenes: int, cores: int) -> int:
     return max(min(cores, MAX_WORKERS, scenes // SCENES_PER_WORKER), 1)
 
 
-def map_on_cores(work: Callable[[Item], Result], items: Sequence[Item], unit: str, workers: int = 0) -> list[Result]:
+def map_on_cores[Item, Result](
+    work: Callable[[Item], Result], items: Sequence[Item], unit: str, workers: int = 0
+) -> list[Result]:
     """In order, with a progress bar on a terminal. An error or an interrupt cancels what has not started."""
     pool = ThreadPoolExecutor(workers or min(usable_cores(), MAX_WORKERS))
     try:
@@ -33,7 +31,7 @@ def map_on_cores(work: Callable[[Item], Result], items: Sequence[Item], unit: st
 
 def usable_cores(root: Path = Path("/")) -> int:
     """By its CPU affinity and its container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     return max(min(cores, *map(math.ceil, _quotas(root)), cores), 1)
 
 

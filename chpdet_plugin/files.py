@@ -83,6 +83,6 @@ def read_json(path: Path) -> dict[str, Any]:
     """Our own state, or nothing if it is absent or damaged."""
     try:
         state = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except FileNotFoundError, ValueError:
         return {}
     return state if isinstance(state, dict) else {}

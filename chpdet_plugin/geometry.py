@@ -6,14 +6,12 @@ circle. `length` lies along that line even when it is the shorter side. Further 
 """
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[np.float64]
-Degrees = TypeVar("Degrees", float, Array)
 Indices = NDArray[np.intp]
 Reorientation = tuple[bool, bool, bool]  # of an image: whether to swap its axes, then mirror x, then mirror y
 REORIENTATIONS: dict[str, Reorientation] = {  # turns are clockwise
@@ -95,7 +93,7 @@ def undoing(turn: Reorientation, size: Sequence[int]) -> Array:
     """The 3x3 matrix from the pixels of a `reoriented` image, of this width and height, to the original's."""
     swap, *mirrors = turn
     matrix = np.eye(3)
-    for axis in np.flatnonzero(mirrors):
+    for axis in np.flatnonzero(mirrors).tolist():
         matrix[axis, axis], matrix[axis, 2] = -1, size[axis]
     return matrix[[1, 0, 2]] if swap else matrix
 
@@ -114,7 +112,7 @@ def compass_deg(angle: Array) -> Array:
     return (np.degrees(angle) + 90) % 360
 
 
-def wrapped_deg(degrees: Degrees) -> Degrees:
+def wrapped_deg[Degrees: (float, Array)](degrees: Degrees) -> Degrees:
     """The same turn or longitude, from -180 up to 180."""
     return (degrees + 180) % 360 - 180
 

@@ -353,7 +353,7 @@ def test_another_programs_proj_data_changes_nothing(tmp_path, variable):
     ],
 )
 def test_a_containers_quota_is_obeyed(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(32), raising=False)
+    monkeypatch.setattr("os.process_cpu_count", lambda: 32)
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)

@@ -10,6 +10,7 @@ import torch
 from torch.utils import cpp_extension
 
 from chpdet_plugin.bridge import built_ops_path, has_compiled_ops
+from chpdet_plugin.cores import usable_cores
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.files import whole_file
 
@@ -42,7 +43,7 @@ def build_ops(force: bool = False) -> Path | None:
     ]
     flags = ["-O2", "-w"] + ["-DMMCV_WITH_CUDA"] * cuda
     os.environ["PATH"] += os.pathsep + sysconfig.get_path("scripts")  # ninja, if the environment is not activated
-    os.environ.setdefault("MAX_JOBS", str(min(os.cpu_count() or 1, 8)))  # each takes about 2 GB
+    os.environ.setdefault("MAX_JOBS", str(min(usable_cores(), 8)))  # each takes about 2 GB
     os.environ.setdefault("NINJA_STATUS", "\n[%f/%t compiled] ")
     try:
         cpp_extension.load(

@@ -84,7 +84,7 @@ class DirectedBoxes(BaseBoxes):
         return ious.diagonal() if is_aligned else ious
 
     @staticmethod
-    def from_instance_masks(masks: Any) -> "DirectedBoxes":
+    def from_instance_masks(masks: Any) -> DirectedBoxes:
         return DirectedBoxes(F.pad(RotatedBoxes.from_instance_masks(masks).tensor, (0, 1)))
 
     def _rows(self) -> geometry.Array:

@@ -49,7 +49,7 @@ class Harbour:
         self._pen = ImageDraw.Draw(self.picture)
         self._build_shore(random.uniform(0, 2 * np.pi))
         for _ in range(10):
-            name = random.choice(list(SHIP_CLASSES))
+            name = str(random.choice(list(SHIP_CLASSES)))
             self._launch(name, random.uniform(0, size_px, 2), random.uniform(0, 2 * np.pi))
         self.picture = self.picture.filter(ImageFilter.BoxBlur(0.7))
 

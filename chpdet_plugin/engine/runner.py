@@ -33,7 +33,7 @@ from chpdet_plugin.inference.settings import SceneSettings
 @cache  # once is enough
 def _show_mistakes_plainly() -> None:
     """MMRotate's scripts own `main`, so a hook is the only place to catch what they let through."""
-    show_bug = sys.excepthook  # not always Python's own: Ubuntu and the exceptiongroup backport replace it
+    show_bug = sys.excepthook  # not always Python's own: Ubuntu replaces it
 
     def show(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
         if isinstance(error, ChpdetError):
@@ -51,7 +51,7 @@ class CHPDetRunner(Runner):
     _resume: bool
 
     @classmethod
-    def from_cfg(cls, cfg: Any) -> "CHPDetRunner":
+    def from_cfg(cls, cfg: Any) -> CHPDetRunner:
         _show_mistakes_plainly()
         preflight.require_runnable(cfg)
         complete(cfg)

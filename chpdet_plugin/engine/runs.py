@@ -148,7 +148,7 @@ class Run:
             with np.load(path) as stored:
                 everything = Detections(*(stored[column.name] for column in fields(Detections)))
                 return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
-        except (FileNotFoundError, ValueError, zipfile.BadZipFile):
+        except FileNotFoundError, ValueError, zipfile.BadZipFile:
             indices = tqdm(range(len(self.samples)), unit="scene", disable=None, leave=False)
         found = [self._search(index) for index in indices]
         with whole_file(path) as scratch, scratch.open("wb") as file:

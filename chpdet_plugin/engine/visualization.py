@@ -23,7 +23,11 @@ class BowVisualizer(DetLocalVisualizer):
         boxes = np.asarray(get_box_tensor(instances.bboxes), float)
         bow_known = boxes[:, 5] if boxes.shape[1] > 5 else np.asarray(instances.get("bow_known", [0] * len(boxes)))
         names = [classes[label] if classes else str(label) for label in instances.labels.tolist()]
-        captions = list(map(drawing.caption, names, instances.scores.tolist())) if "scores" in instances else names
+        captions = (
+            list(map(drawing.caption, names, instances.scores.tolist(), strict=True))
+            if "scores" in instances
+            else names
+        )
         picture = Image.fromarray(np.asarray(image, np.uint8))
         drawing.draw_boxes(picture, np.column_stack([boxes[:, :5], bow_known]), drawing.YELLOW, captions)
         self.set_image(np.asarray(picture))

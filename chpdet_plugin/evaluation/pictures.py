@@ -35,7 +35,7 @@ def draw_result(
     drawing.draw_boxes(picture, result.truth.boxes[missed], drawing.YELLOW, scale=scale)
     for colour, rows in outcomes.values():
         group = shown[matches.row[rows]]
-        captions = list(map(drawing.caption, np.take(classes, group.labels), group.scores))
+        captions = list(map(drawing.caption, np.take(classes, group.labels), group.scores, strict=True))
         drawing.draw_boxes(picture, group.boxes, colour, captions, scale)
     drawing.draw_legend(picture, {name: colour for name, (colour, _) in outcomes.items()} | {"missed": drawing.YELLOW})
     return picture

@@ -59,7 +59,7 @@ class Scores:
         """NaN for a class without labels, which MMRotate also leaves out of the mean."""
         truths = self.truth_counts.sum(axis=0) if weights is None else weights @ self.truth_counts
         aps = np.full(len(truths), np.nan)
-        for label in np.flatnonzero(truths):
+        for label in np.flatnonzero(truths).tolist():
             precision, recall = self.precision_recall(label, iou, weights)
             aps[label] = 100 * average_precision(precision, recall, rule)
         return aps.round(4)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -35,7 +35,7 @@ MAX_PAGES = 64
 CACHE_BYTES = 128 << 20
 SAMPLE_SIDE_PX = 512
 
-Source: TypeAlias = str | Path | OpenDataset
+type Source = str | Path | OpenDataset
 
 # Overview and mask sidecars can be in any format, so pixels are read with the folder hidden.
 _PIXEL_OPTIONS = dict(

@@ -78,7 +78,7 @@ class Georeference:
     @classmethod
     def of(
         cls, file: DatasetReader, stored_from_upright: Array, name: str, warn: Callable[[str], None]
-    ) -> "Georeference | None":
+    ) -> Georeference | None:
         """None unless the file says both where its pixels lie and in which system on Earth."""
         control_points, control_crs = file.gcps
         crs = file.crs or _esri_crs(Path(name).with_suffix(".prj")) if not file.transform.is_identity else None
@@ -100,7 +100,7 @@ class Georeference:
         return cls(crs, lambda points: place(geometry.transform_points(points, stored_from_upright)), name)
 
     @classmethod
-    def of_grid(cls, crs: CRS, map_from_pixels: Array, name: str) -> "Georeference":
+    def of_grid(cls, crs: CRS, map_from_pixels: Array, name: str) -> Georeference:
         return cls(crs, lambda points: geometry.transform_points(points, map_from_pixels), name, map_from_pixels)
 
     def __init__(self, crs: CRS, place: Placement, name: str, map_from_pixels: Array | None = None) -> None:

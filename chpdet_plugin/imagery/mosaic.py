@@ -30,7 +30,7 @@ class Tile:
     notes: list[str]
 
     @classmethod
-    def of(cls, scene: RasterScene) -> "Tile | None":
+    def of(cls, scene: RasterScene) -> Tile | None:
         """None unless it lies on a map grid."""
         if not scene.georeference or scene.georeference.map_from_pixels is None:
             return None
@@ -40,14 +40,14 @@ class Tile:
         grid = scene.georeference.crs, scene.georeference.map_from_pixels
         return cls(scene.name, scene.size, *grid, kind, scene.bands, scene.time, scene.notes)
 
-    def grid_from_pixels(self, grid: "Tile") -> Array:
+    def grid_from_pixels(self, grid: Tile) -> Array:
         return np.linalg.solve(grid.map_from_pixels, self.map_from_pixels).astype(float)
 
-    def bounds_on(self, grid: "Tile") -> Array:
+    def bounds_on(self, grid: Tile) -> Array:
         """Left, top, right and bottom, in the other tile's pixels."""
         return geometry.transform_points(np.array([(0, 0), self.size]), self.grid_from_pixels(grid)).ravel()
 
-    def fits(self, other: "Tile") -> bool:
+    def fits(self, other: Tile) -> bool:
         """Whether their values are alike and their rows parallel. Their pixels may differ in size."""
         (x_scale, shear), (turn, y_scale) = self.grid_from_pixels(other)[:2, :2]
         is_parallel = min(x_scale, y_scale) > 0 and max(abs(shear), abs(turn)) * max(self.size) < 0.5

@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import TypeVar
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +24,6 @@ SAMPLE_STRIPS, SAMPLE_ROWS = 16, 48  # what the stretch of a scene of over 8 bit
 
 Size = tuple[int, int]  # width, height
 Window = tuple[int, int, int, int]  # left, top, right, bottom
-Self = TypeVar("Self")
 
 
 class Scene(ABC):
@@ -130,7 +129,7 @@ class RawScene(Scene):
     def close(self) -> None:
         """Release any files."""
 
-    def __enter__(self: Self) -> Self:
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:

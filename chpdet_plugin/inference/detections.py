@@ -22,7 +22,7 @@ class Detections:
     @classmethod
     def of(
         cls, boxes: ArrayLike = (), scores: ArrayLike = (), labels: ArrayLike = (), bow_scores: ArrayLike | None = None
-    ) -> "Detections":
+    ) -> Detections:
         """Plain rotated boxes, (N, 5), get an unknown bow."""
         given = np.asarray(boxes, dtype=float)
         padded = np.pad(given, ((0, 0), (0, 6 - given.shape[1]))) if given.size else np.zeros((0, 6))
@@ -36,20 +36,20 @@ class Detections:
         )
 
     @classmethod
-    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+    def joined(cls, parts: Sequence[Detections]) -> Detections:
         parts = [cls.of(), *parts]
         return cls(*(np.concatenate([getattr(part, column.name) for part in parts]) for column in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.scores)
 
-    def __getitem__(self, rows: Any) -> "Detections":
+    def __getitem__(self, rows: Any) -> Detections:
         return Detections(*(getattr(self, column.name)[rows] for column in fields(Detections)))
 
-    def shifted(self, x: float, y: float) -> "Detections":
+    def shifted(self, x: float, y: float) -> Detections:
         return replace(self, boxes=self.boxes + (x, y, 0, 0, 0, 0))
 
-    def transformed(self, matrix: ArrayLike) -> "Detections":
+    def transformed(self, matrix: ArrayLike) -> Detections:
         return replace(self, boxes=geometry.transform_boxes(self.boxes, matrix))
 
 

@@ -16,7 +16,7 @@ class Launch:
     local_size: int = 1  # ranks that share this one's cores
 
     @classmethod
-    def from_environment(cls) -> "Launch":
+    def from_environment(cls) -> Launch:
         env = os.environ
         # Batch scripts, interactive shells and cluster notebooks also see ranks, but no other rank runs with them.
         is_step = "SLURM_JOB_ID" not in env or int(env.get("SLURM_STEP_ID", SPECIAL_STEPS)) < SPECIAL_STEPS

@@ -27,12 +27,12 @@ class ModelCard:
         return json.dumps(described | asdict(self), ensure_ascii=False)
 
     @classmethod
-    def from_json(cls, text: str, source: str) -> "ModelCard":
+    def from_json(cls, text: str, source: str) -> ModelCard:
         try:
             stored = json.loads(text)
             if stored["format_version"] > FORMAT_VERSION:
                 raise ChpdetError(f"{source}: was exported by a newer chpdet_plugin; upgrade to use it")
             scene = SceneSettings.from_dict(stored["scene"])
             return cls(stored["classes"], stored["directed"], scene, stored["max_per_tile"], stored.get("networks", []))
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise ChpdetError(f"{source}: has no CHPDet metadata; make it with `chpdet export`") from None

@@ -41,7 +41,7 @@ VIEWS = (_View("fine", 70, 44, 64), _View("coarse", math.inf, 72, 96))
 
 def orient(scene: Scene, envelopes: Array, predict: Predict) -> tuple[Array, NDArray[np.bool_]]:
     """For (N, 4) centres, widths and heights: (N, 6) directed boxes, and whether each one's axis is in doubt."""
-    diagonals = np.hypot(*envelopes[:, 2:].T)
+    diagonals: Array = np.hypot(*envelopes[:, 2:].T)
     view_of = np.searchsorted([view.under_px for view in VIEWS], diagonals)
     spare = diagonals / np.array([view.diagonal_px for view in VIEWS])[view_of]  # scene pixels per cell pixel
     size = scene.scaled_size(

@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,7 +28,6 @@ from chpdet_plugin.inference.views import in_views
 NOTHING_SEARCHED = "is all black or nodata, so nothing was searched"
 EDGE_PX = 3  # a hull that ends this near the edge of the imagery may go on
 
-Item = TypeVar("Item")
 # Takes a tile, a score below which boxes are not wanted and, in a model with several, `network=`.
 Predict = Callable[..., Detections]
 Progress = Callable[[int, int], None]  # tiles done, tiles in all
@@ -181,7 +179,7 @@ def _ends_on_nodata(boxes: Array, pixels: Pixels) -> NDArray[np.bool_]:
     return np.logical_not(bow & stern)
 
 
-def _read_ahead(items: Iterator[Item]) -> Generator[Item, None, None]:
+def _read_ahead[Item](items: Iterator[Item]) -> Generator[Item]:
     """Produce the next item in a thread while the caller works on this one."""
     with ThreadPoolExecutor(1) as reader:
         pending = reader.submit(next, items, None)

@@ -95,7 +95,7 @@ class SceneSettings:
             raise ChpdetError("the length prior needs metres per pixel; set scene.gsd_m")
 
     @classmethod
-    def from_dict(cls, values: dict[str, Any] | None) -> "SceneSettings":
+    def from_dict(cls, values: dict[str, Any] | None) -> SceneSettings:
         return _from_dict(cls, values or {}, "scene")
 
     @property

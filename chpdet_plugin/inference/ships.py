@@ -61,7 +61,7 @@ class Ship:
         outline = self.outline_lonlat and _geojson_polygon(self.outline_lonlat)
         return dict(type="Feature", geometry=outline, properties={name: getattr(self, name) for name in COLUMNS})
 
-    def reversed(self) -> "Ship":
+    def reversed(self) -> Ship:
         """With the bow at the other end, and no `bow_score`, since the model did not say so."""
         if self.bow_x_px is None or self.bow_y_px is None:
             return self

@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeAlias
 
 import numpy as np
 from PIL import Image
@@ -17,7 +16,7 @@ from chpdet_plugin.imagery.scene import ArrayScene, RawScene, Scene
 
 PREVIEW_SIDE_PX = 1024
 
-ImageSource: TypeAlias = str | os.PathLike[str] | np.ndarray | Image.Image | OpenDataset
+type ImageSource = str | os.PathLike[str] | np.ndarray | Image.Image | OpenDataset
 Preview = Callable[[], Image.Image]
 
 

@@ -34,17 +34,17 @@ class TileGrid:
     rows: Indices
 
     @classmethod
-    def over(cls, size: Size, settings: SceneSettings) -> "TileGrid":
+    def over(cls, size: Size, settings: SceneSettings) -> TileGrid:
         return cls(spans(size[0], settings), spans(size[1], settings))
 
     def __len__(self) -> int:
         return len(self.columns) * len(self.rows)
 
-    def tiles(self, read: ReadRows, divisor: int, wanted: NDArray[np.bool_]) -> Generator[Tile, None, None]:
+    def tiles(self, read: ReadRows, divisor: int, wanted: NDArray[np.bool_]) -> Generator[Tile]:
         """Those that are true in the (rows, columns) grid `wanted`, padded with black to a multiple of `divisor`."""
         held: list[tuple[int, Pixels]] = []  # strips, each with the row it starts at
         end = 0
-        for row in np.flatnonzero(wanted.any(axis=1)):
+        for row in np.flatnonzero(wanted.any(axis=1)).tolist():
             top, bottom = self.rows[row]
             held = [(start, strip) for start, strip in held if start + len(strip) > top]
             if not held:  # at the start, or after rows that were not wanted
@@ -52,7 +52,7 @@ class TileGrid:
             while end < bottom:
                 held.append((end, next(strips)))
                 end += len(held[-1][1])
-            for column in np.flatnonzero(wanted[row]):
+            for column in np.flatnonzero(wanted[row]).tolist():
                 left, right = self.columns[column]
                 parts = [strip[max(top - start, 0) : max(bottom - start, 0), left:right] for start, strip in held]
                 padding = ((0, (top - bottom) % divisor), (0, (left - right) % divisor), (0, 0))

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from lxml import etree
@@ -23,8 +23,6 @@ MAX_COLLECTION_MB = 1024  # of one file for many images
 MAX_OBJECTS = 50_000  # in one image
 MAX_NUMBER = 1e7
 MIN_SIDE_PX = 0.5
-
-Record = TypeVar("Record")
 
 
 class BadField(ValueError):
@@ -76,7 +74,7 @@ def label_boxes(objects: Iterable[LabelledObject]) -> Array:
     return np.array([(*one.box, one.bow_known) for one in objects], float).reshape(-1, 6)
 
 
-def collect(path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], Drawn]) -> LabelFile:
+def collect[Record](path: Path, records: Sequence[tuple[str, Record]], parse: Callable[[Record], Drawn]) -> LabelFile:
     """Parse each `(place, record)`; a bad one becomes a fault and does not hide the next."""
     if len(records) > MAX_OBJECTS:
         raise ChpdetError(f"{path}: more than {MAX_OBJECTS:,} objects in one image; split the scene")

@@ -64,7 +64,7 @@ def _read(
             difficult = any(base.flag(str(flag or ""), "a flag") for flag in flags)
             shape = _shape(annotation, base.number(str(attributes.get("rotation") or 0), "its rotation"))
             return Drawn(str(category.get("name") or ""), shape, difficult, _bow(annotation, category))
-        except (TypeError, AttributeError, KeyError, IndexError):
+        except TypeError, AttributeError, KeyError, IndexError:
             raise BadField("is not laid out as COCO's are; export it again") from None
 
     labels = base.collect(path, annotations, parse)

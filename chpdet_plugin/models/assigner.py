@@ -21,7 +21,7 @@ class ShipBatch:
     labels: Tensor
     images: Tensor
 
-    def __getitem__(self, rows: Tensor) -> "ShipBatch":
+    def __getitem__(self, rows: Tensor) -> ShipBatch:
         return ShipBatch(self.boxes[rows], self.labels[rows], self.images[rows])
 
 

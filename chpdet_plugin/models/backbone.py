@@ -70,7 +70,7 @@ class TimmBackbone(BaseModule):
             ) from None
         self.body.load_state_dict(source.state_dict(), strict=False)
 
-    def train(self, mode: bool = True) -> "TimmBackbone":
+    def train(self, mode: bool = True) -> TimmBackbone:
         super().train(mode)
         for name in self.frozen:
             self.body.get_submodule(name).eval()

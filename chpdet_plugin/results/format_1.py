@@ -33,7 +33,7 @@ class Format1Folder:
         """None if it is damaged."""
         try:
             ships, size = [Ship(**ship) for ship in stored["ships"]], stored["size"]
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return None
         stem = self.stems.get(key, key)
         listed = self.images.get(tuple(str(getattr(ships[0], name)) for name in _SHIP_COLUMNS), []) if ships else []

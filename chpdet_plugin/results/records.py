@@ -56,11 +56,11 @@ class Record:
         return vars(self) | dict(format_version=FORMAT_VERSION, place=vars(self.place), findings=findings)
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Record | None":
+    def from_dict(cls, stored: dict[str, Any]) -> Record | None:
         """None if it is damaged."""
         try:
             findings = Findings(**stored["findings"] | dict(ships=[Ship(**one) for one in stored["findings"]["ships"]]))
             rest = {name: stored[name] for name in ("outputs", "finished_key", "error", "output_errors")}
             return cls(Place(**stored["place"]), findings, **rest, verdicts_shown=stored.get("verdicts_shown", {}))
-        except (KeyError, TypeError):
+        except KeyError, TypeError:
             return None

@@ -37,7 +37,7 @@ def build_page(folder: OutputFolder, records: Sequence[Record]) -> list[str]:
         tilePx=tiles.TILE_PX,
         tileSuffix=PICTURE_SUFFIX,
         fields=SHIP_FIELDS,
-        scenes=list(map(_scene_data, records, faults)),
+        scenes=list(map(_scene_data, records, faults, strict=True)),
         applied=folder.verdicts,
     )
     page = Template((SOURCES / "page.html").read_text("utf-8")).substitute(

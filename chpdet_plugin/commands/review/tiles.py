@@ -31,7 +31,7 @@ def tiles_near(boxes: Array, size: Size) -> dict[int, list[tuple[int, ...]]]:
             reach = boxes[:, 2:3] + NEAR_SHIP_PX
             lows, highs = (((boxes[:, :2] + side * reach) // (TILE_PX << level)).astype(int) for side in (-1, 1))
             spans = zip(lows.tolist(), (highs + 1).tolist(), strict=True)
-            kept[level] = sorted({tile for low, high in spans for tile in product(*map(range, low, high))})
+            kept[level] = sorted({tile for low, high in spans for tile in product(*map(range, low, high, strict=True))})
     return kept
 
 
