@@ -13,7 +13,7 @@ import numpy as np
 from chpdet_plugin import geometry
 from chpdet_plugin.cores import usable_cores
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, training_stack
-from chpdet_plugin.files import BUNDLED_NAME, bundled_file
+from chpdet_plugin.files import BUNDLED_NAME, bundled_file, is_file
 from chpdet_plugin.imagery.area import Area
 from chpdet_plugin.imagery.scene import CroppedScene, RawScene
 from chpdet_plugin.inference.onnx_model import load_onnx
@@ -41,7 +41,7 @@ class Detector:
         self, model: str | os.PathLike[str] | None = None, threads: int | None = None, device: str | None = None
     ) -> None:
         self.path = bundled_file(BUNDLED_NAME if model is None else model, ".onnx") or Path(model or "")
-        if not self.path.is_file():
+        if not is_file(self.path):
             raise ChpdetError(f"{model}: no such model; give an .onnx file, a checkpoint, bundled or bundled:hrsc")
         if threads is not None and not (isinstance(threads, Integral) and threads >= 1):
             raise ChpdetError(f"threads is {threads!r}; give a whole number from 1")

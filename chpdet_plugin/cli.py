@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from chpdet_plugin.errors import NO_SPACE, ChpdetError, ChpdetWarning, describe_os_error, training_stack
+from chpdet_plugin.files import is_file, is_folder
 
 if TYPE_CHECKING:
     from chpdet_plugin.labels.folder import LabelledFolder
@@ -97,7 +98,7 @@ def _review(args: argparse.Namespace) -> int:
 def _labelled_folder(args: argparse.Namespace, split: str, hold_out: bool = False) -> LabelledFolder:
     from chpdet_plugin.labels.folder import LabelledFolder
 
-    if not args.folder.is_dir():
+    if not is_folder(args.folder):
         raise ChpdetError(f"{args.folder}: is not a folder; give the one that holds the images and their labels")
     return LabelledFolder(args.folder, split, args.format, args.labels, (), args.first_edge_is_front, hold_out=hold_out)
 
@@ -175,7 +176,7 @@ def _orient(args: argparse.Namespace) -> int:
 
 def _check(args: argparse.Namespace) -> int:
     out = args.out or Path("work_dirs", args.folder.resolve().stem, "check")
-    if args.folder.suffix == ".py" or args.folder.is_file():
+    if args.folder.suffix == ".py" or is_file(args.folder):
         if args.split is not None or args.format or args.labels or args.first_edge_is_front:
             raise ChpdetError("those options are for a folder; change a config's datasets with --cfg-options")
         with training_stack("chpdet check CONFIG"):
@@ -254,7 +255,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, run: Callable[..., int | None], summary: str, configurable: bool = False) -> Any:
-        subparser = commands.add_parser(name, help=summary, description=summary)
+        subparser = commands.add_parser(name, help=summary, description=summary, suggest_on_error=True)
         subparser.set_defaults(run=run)
         subparser.add_argument("--debug", action="store_true", default=argparse.SUPPRESS, help=DEBUG_HELP)
         if configurable:

@@ -1,9 +1,10 @@
-"""Where the package's own files lie, and how every output is written."""
+"""Where the package's own files lie, how others are found, and how every output is written."""
 
 import csv
 import hashlib
 import json
 import os
+import stat
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -21,6 +22,28 @@ def bundled_file(name: object, suffix: str) -> Path | None:
     """The packaged file that a name such as "bundled:hrsc" stands for."""
     stem = BUNDLED_STEMS.get(str(name))
     return PACKAGE / "weights" / f"{stem}{suffix}" if stem else None
+
+
+def is_present(path: str | Path) -> bool:
+    return _mode(path) is not None
+
+
+def is_file(path: str | Path) -> bool:
+    return stat.S_ISREG(_mode(path) or 0)
+
+
+def is_folder(path: str | Path) -> bool:
+    return stat.S_ISDIR(_mode(path) or 0)
+
+
+def _mode(path: str | Path) -> int | None:
+    """pathlib's own tests take a path that may not be looked at for an absent one, so a split could be passed by."""
+    try:
+        return os.stat(path).st_mode
+    except PermissionError:
+        raise
+    except OSError, ValueError:
+        return None
 
 
 def walk(
@@ -72,11 +95,8 @@ def _inert(cell: object) -> object:
 
 
 def file_digest(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def read_json(path: Path) -> dict[str, Any]:

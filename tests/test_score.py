@@ -98,3 +98,18 @@ def test_without_torch_it_agrees_with_mim_test(trained, harbours, tmp_path):
     for key in ("mAP30_voc12", "mAP50", "mAP50_voc12"):
         assert figures[key] == pytest.approx(float(logged.split(f"ships/{key}: ")[1].split()[0]), abs=0.3)
     assert figures["mAP30_voc12"] > 1
+
+
+def test_a_split_that_may_not_be_looked_at_is_not_passed_by(monkeypatch, capsys):
+    Path("set/ImageSets").mkdir()
+    Path("set/ImageSets/val.txt").write_text("=a")
+    stat = os.stat
+
+    def guarded(path, **options):  # as in a folder of mode 644, which does not stop root
+        if Path(path).parent.name == "ImageSets":
+            raise PermissionError(13, "Permission denied", str(path))
+        return stat(path, **options)
+
+    monkeypatch.setattr(os, "stat", guarded)
+    score(status=2)
+    assert "Permission denied" in capsys.readouterr().err

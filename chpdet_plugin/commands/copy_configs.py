@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from chpdet_plugin.files import CONFIGS, write_text
+from chpdet_plugin.files import CONFIGS, is_present, write_text
 
 
 def copy_configs(folder: Path) -> tuple[int, list[Path]]:
@@ -10,7 +10,7 @@ def copy_configs(folder: Path) -> tuple[int, list[Path]]:
     sources, kept = sorted(CONFIGS.rglob("*.py")), []
     for source in sources:
         target = folder / source.relative_to(CONFIGS)
-        if not target.exists():
+        if not is_present(target):
             write_text(target, source.read_text(encoding="utf-8"))
         elif target.read_bytes() != source.read_bytes():
             kept.append(target)

@@ -14,7 +14,7 @@ import numpy as np
 from chpdet_plugin import geometry
 from chpdet_plugin.cores import map_on_cores, usable_cores, workers_for
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import BUNDLED_NAME, bundled_file, whole_file, write_text
+from chpdet_plugin.files import BUNDLED_NAME, bundled_file, is_file, is_present, whole_file, write_text
 from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.raster import RasterScene
 from chpdet_plugin.inference.onnx_model import load_onnx
@@ -46,13 +46,13 @@ def orient_folder(
     """Counts of what was written, and the faults. A scene with an error is left out."""
     if out.resolve().is_relative_to(folder.root.resolve()):
         raise ChpdetError(f"{out}: lies in {folder.root}, which is never changed; choose another --out")
-    if pairing.entries(out) and not (out / NOTICE_FILE).is_file():
+    if pairing.entries(out) and not is_file(out / NOTICE_FILE):
         raise ChpdetError(f"{out}: already holds other files; choose a new folder")
     scenes, faults = checks.survey(folder, decode=False)  # each is decoded in its turn
     scenes = checks.usable(scenes, faults)
     checks.require_names(classes, checks.class_counts(scenes))
     notice = NOTICE.format(source=folder.root.resolve().name, bow_unknown=voc.BOW_UNKNOWN)
-    if (out / NOTICE_FILE).is_file() and (out / NOTICE_FILE).read_text("utf-8") != notice:
+    if is_file(out / NOTICE_FILE) and (out / NOTICE_FILE).read_text("utf-8") != notice:
         raise ChpdetError(f"{out}: was made from another folder; choose a new one")
     write_text(out / NOTICE_FILE, notice)
     places = _places(folder, scenes)
@@ -99,7 +99,7 @@ def _write_scene(
     scene: LabelledScene,
 ) -> Counter[str]:
     image = targets[scene.image]
-    if image.with_suffix(".xml").exists():  # it may have been corrected since
+    if is_present(image.with_suffix(".xml")):  # it may have been corrected since
         return Counter(earlier=1)
     objects = [one for one in scene.labels.objects if not classes or class_key(one.name) in classes]
     rows = np.flatnonzero(is_envelope(label_boxes(objects)))
@@ -141,6 +141,6 @@ def _share(source: Path, target: Path) -> None:
     """A link where the file system has those, since a dataset can be large."""
     with suppress(OSError, ValueError):
         target.symlink_to(os.path.relpath(source.resolve(), target.parent.resolve()))
-    if not target.exists():
+    if not is_present(target):
         with whole_file(target) as scratch:
             shutil.copy2(source, scratch)

@@ -9,6 +9,7 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 from chpdet_plugin.results.csv_rows import numbers_in, read_rows
 
 NUMBER_COLUMNS = ("cx_px", "cy_px", "length_px", "beam_px", "heading_deg", "score")
@@ -41,7 +42,7 @@ def hard_negative_weight(record: dict[str, Any]) -> float:
 def _read_detections(table: Path) -> defaultdict[tuple[str, ...], list[list[float]]]:
     """By image, each box followed by its score."""
     remedy, detections = "give the detections.csv of `chpdet detect`", defaultdict(list)
-    if not table.is_file():
+    if not is_file(table):
         raise ChpdetError(f"{table}: no such file; {remedy}")
     for place, (image, *cells) in read_rows(table, ("image", *NUMBER_COLUMNS), remedy):
         *outline, heading_deg, score = numbers = numbers_in(place, cells, remedy)

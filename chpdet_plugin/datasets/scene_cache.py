@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from chpdet_plugin.files import whole_file
+from chpdet_plugin.files import is_present, whole_file
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.imagery.raster import RasterScene
 
@@ -25,7 +25,7 @@ class SceneCache:
     def read(self, image_path: str, scale: float) -> Pixels:
         """BGR, as MMDetection's transforms expect."""
         path = self.folder / f"{hashlib.sha1(os.fsencode(image_path)).hexdigest()}-{scale}.npy"
-        if not path.exists():
+        if not is_present(path):
             with RasterScene(image_path) as scene, whole_file(path) as scratch, scratch.open("wb") as file:
                 np.save(file, np.ascontiguousarray(scene.read(scene.scaled_size(scale))[..., ::-1]))
         return np.load(path, mmap_mode="r")

@@ -12,7 +12,7 @@ from chpdet_plugin import geometry
 from chpdet_plugin.datasets.fgsd_classes import XML_NAMES
 from chpdet_plugin.drawing import save_picture
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import write_text
+from chpdet_plugin.files import is_present, write_text
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.labels import voc
 from chpdet_plugin.labels.base import LabelledObject
@@ -105,7 +105,7 @@ class Harbour:
 def write_harbours(folder: Path, train: int = 60, test: int = 20, size_px: int = 1280, seed: int = 0) -> int:
     """Fill `train/` and `test/`, and return the number of ships. A scene depends on its seed, split and number."""
     splits = {"train": train, "test": test}
-    if any((folder / split).exists() for split in splits) and not (folder / MARKER).exists():
+    if any(is_present(folder / split) for split in splits) and not is_present(folder / MARKER):
         raise ChpdetError(f"{folder}: already holds a dataset; choose another folder")
     write_text(folder / MARKER, "Drawn by `chpdet synth`.\n")
     ships = 0

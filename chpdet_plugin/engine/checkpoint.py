@@ -13,7 +13,7 @@ import torch
 from mmengine.hooks import Hook
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.files import bundled_file
+from chpdet_plugin.files import bundled_file, is_file
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.labels.base import name_key
 from chpdet_plugin.models.detector import with_current_names
@@ -54,17 +54,17 @@ class PlainCheckpointHook(Hook):
 def latest_checkpoint(work_dir: str | Path) -> str | None:
     """MMEngine's pointer to it is absolute, and the folder may have been moved or copied."""
     pointer = Path(work_dir, "last_checkpoint")
-    if not pointer.is_file():
+    if not is_file(pointer):
         return None
     stated = Path(pointer.read_text().strip())
     beside = pointer.with_name(stated.name or pointer.name)
-    return str(beside if beside.is_file() else stated)  # CheckpointHook's `out_dir` keeps them elsewhere
+    return str(beside if is_file(beside) else stated)  # CheckpointHook's `out_dir` keeps them elsewhere
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
     """A checkpoint on the CPU, with `state_dict` and `meta` always present."""
     file = bundled_file(path, ".pth") or Path(path).expanduser()
-    if not file.is_file():
+    if not is_file(file):
         raise ChpdetError(f"{path}: no such checkpoint; give the path of a local .pth file")
     try:
         checkpoint = torch.load(file, map_location="cpu", weights_only=True)

@@ -12,6 +12,7 @@ from mmrotate.utils import register_all_modules as register_mmrotate
 
 import chpdet_plugin.register  # noqa: F401
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 
 
 def register_everything() -> None:
@@ -35,7 +36,7 @@ def blamed_on(config_path: str | Path) -> Iterator[None]:
 
 def load_config(path: str | Path, options: Sequence[str] = ()) -> Config:
     """`options` are `key=value` overrides, as for mim's `--cfg-options`."""
-    if not Path(path).is_file():
+    if not is_file(path):
         raise ChpdetError(f"{path}: no such config; `chpdet configs DIR` copies out the shipped ones")
     if malformed := [option for option in options if "=" not in option]:
         raise ChpdetError(f"--cfg-options {malformed[0]}: write it as key=value")

@@ -12,6 +12,7 @@ from typing import Any
 from mmengine.config import Config
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
+from chpdet_plugin.files import is_file
 
 # What MMEngine's runner, MMRotate's scripts and we read.
 SECTIONS = (
@@ -40,7 +41,7 @@ def values_named(key: str, tree: Any) -> Iterator[Any]:
 
 
 def as_in_file(cfg: Config) -> Config:
-    if not (getattr(cfg, "filename", None) and Path(cfg.filename).is_file()):
+    if not (getattr(cfg, "filename", None) and is_file(cfg.filename)):
         return cfg
     with redirect_stdout(StringIO()):  # MMEngine prints each variable that it substitutes
         return Config.fromfile(cfg.filename, import_custom_modules=False)
@@ -83,7 +84,7 @@ def _places_for(name: str, sections: dict[str, Any]) -> dict[str, Any]:
 
 def _unread_names(path: Path) -> set[str]:
     """The names that a file with bases sets and never uses. One without bases may be a dump of a whole run."""
-    nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" and path.is_file() else []
+    nodes = list(ast.walk(ast.parse(path.read_bytes()))) if path.suffix == ".py" and is_file(path) else []
     assignments = [node for node in nodes if isinstance(node, ast.Assign)]
     listed = [node.value for node in assignments if getattr(node.targets[0], "id", "") == "_base_"]
     if not listed:

@@ -8,7 +8,7 @@ from mmengine.dist import master_only
 from mmengine.hooks import Hook
 
 from chpdet_plugin.evaluation.metric import BowAccuracyMetric
-from chpdet_plugin.files import write_csv
+from chpdet_plugin.files import is_present, write_csv
 from chpdet_plugin.results.csv_rows import numbers_in, read_rows
 
 FILE_NAME = "learning_curve.csv"
@@ -21,7 +21,7 @@ Curve = list[dict[str, float]]
 def read_curve(work_dir: str | Path, last_step: int) -> Curve:
     """The points up to a step, in order. A run that was never validated has none."""
     path, remedy = Path(work_dir, FILE_NAME), "restore or delete the file"
-    rows = read_rows(path, COLUMNS, remedy) if path.exists() else ()
+    rows = read_rows(path, COLUMNS, remedy) if is_present(path) else ()
     points = [dict(zip(COLUMNS, numbers_in(place, cells, remedy), strict=True)) for place, cells in rows]
     by_step = {point["steps"]: point for point in points if point["steps"] <= last_step}
     return [by_step[step] for step in sorted(by_step)]
@@ -43,7 +43,7 @@ class LearningCurveHook(Hook):
     @master_only
     def before_save_checkpoint(self, runner: Any, checkpoint: dict[str, Any]) -> None:
         """An earlier run's curve goes when its checkpoint does, and no sooner."""
-        if runner.is_training and Path(runner.work_dir, FILE_NAME).exists():
+        if runner.is_training and is_present(Path(runner.work_dir, FILE_NAME)):
             self._write(runner)
 
     @master_only

@@ -36,7 +36,7 @@ from chpdet_plugin.engine.preflight import require_consistent, require_runnable
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result
-from chpdet_plugin.files import PACKAGE, whole_file
+from chpdet_plugin.files import PACKAGE, is_folder, whole_file
 from chpdet_plugin.imagery.pixels import Pixels
 from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
@@ -60,7 +60,7 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
     """Name, config and checkpoint for each work folder, or config followed by its checkpoint."""
     remaining = iter(arguments)
     for path in map(Path, remaining):
-        if path.is_dir():
+        if is_folder(path):
             configs, latest = list(path.glob("*.py")), latest_checkpoint(path)
             if len(configs) != 1 or not latest:
                 raise ChpdetError(f"{path}: is not the work folder of one `mim train` run; give CONFIG CHECKPOINT")

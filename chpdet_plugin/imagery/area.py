@@ -11,6 +11,7 @@ import shapely
 from numpy.typing import NDArray
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 from chpdet_plugin.geometry import Array, wrapped_deg
 from chpdet_plugin.imagery.georeference import Georeference
 from chpdet_plugin.imagery.scene import Size, Window
@@ -25,7 +26,7 @@ class Area:
     """The polygons of a GeoJSON file, in longitude and latitude."""
 
     def __init__(self, path: str | Path) -> None:
-        if not Path(path).is_file():
+        if not is_file(path):
             raise ChpdetError(f"{path}: no such file; give the area as a GeoJSON file")
         if Path(path).stat().st_size > MAX_FILE_BYTES:
             raise ChpdetError(f"{path}: is over {MAX_FILE_BYTES >> 20} MB; simplify it, or clip it to the scenes")

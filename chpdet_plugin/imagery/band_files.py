@@ -5,6 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file, is_folder
 from chpdet_plugin.imagery.bands import band_sets, names_red_band
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, GdalFile
 
@@ -21,8 +22,8 @@ def band_scenes(paths: Iterable[Path]) -> list[tuple[list[Path], list[Path]]]:
 
 def files_of_scene(path: Path) -> list[Path]:
     """The red, green and blue files of a folder, or of the set whose red file this is; else just `path`."""
-    if not path.is_dir():
-        beside = path.parent.iterdir() if names_red_band(path) and path.is_file() else ()
+    if not is_folder(path):
+        beside = path.parent.iterdir() if names_red_band(path) and is_file(path) else ()
         return next((colours for colours, _ in band_scenes(beside) if colours[0] == path), [path])
     if is_safe(path):  # level 2A has each band at three resolutions
         scenes = band_scenes([*path.glob("GRANULE/*/IMG_DATA/*"), *path.glob("GRANULE/*/IMG_DATA/R10m/*")])

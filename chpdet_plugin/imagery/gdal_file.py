@@ -21,6 +21,7 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError, RasterioIOEr
 from rasterio.io import DatasetReader
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 from chpdet_plugin.imagery.pixels import Mask, Pixels, both, clear_of
 from chpdet_plugin.imagery.repairs import readable_by_gdal
 from chpdet_plugin.imagery.scene import Window, check_size
@@ -167,7 +168,7 @@ class GdalFile:
         return values[: bottom - top]
 
     def _open_file(self, path: Path, handles: ExitStack, warn: Callable[[str], None]) -> None:
-        if not path.is_file():
+        if not is_file(path):
             raise ChpdetError(f"{self.name}: is not a file; check the path")
         self._path = handles.enter_context(readable_by_gdal(path.absolute(), self.name))
         self.dataset = handles.enter_context(self._open())

@@ -13,6 +13,7 @@ from rasterio.transform import RPCTransformer
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 from chpdet_plugin.geometry import Array
 
 Placement = Callable[[Array], Array]  # from (N, 2) pixels to map coordinates
@@ -36,7 +37,7 @@ class GroundBoxes:
 def _esri_crs(path: Path) -> CRS | None:
     """ArcGIS keeps a world file's CRS in a sidecar that GDAL does not read for images."""
     try:
-        return CRS.from_wkt(path.read_text(encoding="utf-8-sig")) if path.is_file() else None
+        return CRS.from_wkt(path.read_text(encoding="utf-8-sig")) if is_file(path) else None
     except ValueError:
         raise ChpdetError(f"{path}: is not a CRS in WKT; correct or remove it") from None
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_folder
 from chpdet_plugin.imagery.band_files import files_of_scene
 from chpdet_plugin.imagery.bands import checked_bands, choose_bands
 from chpdet_plugin.imagery.exposure import BLOCK_PX, fit_8_bit
@@ -33,7 +34,7 @@ class RasterScene(RawScene):
     def __init__(self, source: Source, bands: Sequence[int] | None = None, georeferenced: bool = False) -> None:
         super().__init__(path := name_of(source))
         paths: Sequence[Source] = [source] if isinstance(source, OpenDataset) else files_of_scene(Path(path))
-        if len(paths) == 1 or (bands is not None and len(bands) == 1 and not Path(path).is_dir()):
+        if len(paths) == 1 or (bands is not None and len(bands) == 1 and not is_folder(path)):
             paths = [source]
         elif bands is not None:
             if max(bands) > 3:

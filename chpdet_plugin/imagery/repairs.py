@@ -13,6 +13,7 @@ from typing import BinaryIO
 from PIL import Image
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 
 LONGEST_GDAL_BMP_HEADER = 64  # bytes; image editors write the longer V4 and V5 ones
 LARGE_INTERLACED_PIXELS = 25_000_000  # past about this, GDAL decodes the whole PNG again for each part of it
@@ -30,7 +31,7 @@ def readable_by_gdal(path: Path, name: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="chpdet-") as folder:
         repair(Path(folder, path.name))
         for sidecar in path.parent.glob(f"{glob.escape(path.stem)}.*"):
-            if sidecar.suffix.lower().endswith(("w", ".wld", ".xml")) and sidecar.is_file() and sidecar != path:
+            if sidecar.suffix.lower().endswith(("w", ".wld", ".xml")) and is_file(sidecar) and sidecar != path:
                 shutil.copyfile(sidecar, Path(folder, sidecar.name))
         yield Path(folder, path.name)
 

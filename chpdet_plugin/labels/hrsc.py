@@ -5,6 +5,7 @@ from pathlib import Path
 
 from lxml import etree
 
+from chpdet_plugin.files import is_folder
 from chpdet_plugin.labels import base, pairing, splits
 from chpdet_plugin.labels.base import Drawn, LabelFile, text_of
 
@@ -42,6 +43,6 @@ def official_files(root: Path, split: str) -> list[Path] | None:
         choices = [{"trainval": ["Train"], "test": ["Test"]}.get(split.lower(), [])]
     for names in choices:
         folders = [pairing.child(root, name, kind) for name in names for kind in ("AllImages", "Annotations")]
-        if any(map(Path.is_dir, folders[::2])):
+        if any(map(is_folder, folders[::2])):
             return pairing.entries(*folders)
-    return [] if pairing.child(root, "Train", "AllImages").is_dir() else None
+    return [] if is_folder(pairing.child(root, "Train", "AllImages")) else None

@@ -9,7 +9,7 @@ from functools import cache, cached_property
 from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import walk
+from chpdet_plugin.files import is_folder, is_present, walk
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
 from chpdet_plugin.labels import pairing, yolo
 from chpdet_plugin.labels.formats import LABEL_SUFFIXES, format_of
@@ -79,16 +79,16 @@ class Listing:
 
     def _files_of_labels(self, given: Path) -> list[Path]:
         """A path from the root, a name or pattern that each split may have, or a path from here."""
-        if (self.root / given).exists():
+        if is_present(self.root / given):
             return _files_below(self.root / given)
         named = [file for file in self._files if any(part.match(str(given)) for part in (file, *file.parents[:2]))]
-        if not (named or given.exists()):
+        if not (named or is_present(given)):
             raise ChpdetError(f"{self.root}: has no file or folder of labels called {given}; check the name")
         return named or _files_below(given)
 
 
 def _files_below(path: Path) -> list[Path]:
-    found = (Path(folder, name) for folder, _, names in walk(path) for name in names) if path.is_dir() else [path]
+    found = (Path(folder, name) for folder, _, names in walk(path) for name in names) if is_folder(path) else [path]
     return [file for file in found if not file.name.startswith(".") and "__MACOSX" not in file.parts]
 
 

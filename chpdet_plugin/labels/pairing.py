@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
+from chpdet_plugin.files import is_folder, is_present
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 from chpdet_plugin.labels.base import LabelSource, name_key
 
@@ -109,11 +110,11 @@ def child(folder: Path, *names: str) -> Path:
     """A path below `folder`, whatever its letter case. It need not exist."""
     for name in names:
         exact = folder / name
-        if not exact.exists() and folder.is_dir():
+        if not is_present(exact) and is_folder(folder):
             exact = next((path for path in folder.iterdir() if path.name.lower() == name.lower()), exact)
         folder = exact
     return folder
 
 
 def entries(*folders: Path) -> list[Path]:
-    return [path for folder in folders if folder.is_dir() for path in sorted(folder.iterdir())]
+    return [path for folder in folders if is_folder(folder) for path in sorted(folder.iterdir())]

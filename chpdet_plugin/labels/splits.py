@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
 from chpdet_plugin.errors import ChpdetError
+from chpdet_plugin.files import is_file
 from chpdet_plugin.labels.base import read_lines
 from chpdet_plugin.labels.pairing import SPLIT_OF_WORD, Key, Pairing, child, folder_key, key_of_name
 
@@ -49,7 +50,7 @@ class Splitter:
         if canonical != "train" and paths == self.stated.get("train"):  # as tools write when there is no val
             return Split()
         parts = [
-            self._listed(self.root / path) if (self.root / path).is_file() else Split(self._in_folder(path))
+            self._listed(self.root / path) if is_file(self.root / path) else Split(self._in_folder(path))
             for path in paths
         ]
         return Split(
@@ -106,7 +107,7 @@ class Splitter:
 
 
 def split_list(root: Path, split: str, folders: Iterable[Key] = (("ImageSets",), ("ImageSets", "Main"))) -> Path | None:
-    if split.lower().endswith(".txt") and (root / split).is_file():
+    if split.lower().endswith(".txt") and is_file(root / split):
         return root / split
     spellings = [split, *(word for word, meant in SPLIT_OF_WORD.items() if meant == SPLIT_OF_WORD.get(split.lower()))]
     paths = (
@@ -115,7 +116,7 @@ def split_list(root: Path, split: str, folders: Iterable[Key] = (("ImageSets",),
         for name in spellings
         for prefix in ("", "autosplit_")
     )
-    return next(filter(Path.is_file, paths), None)
+    return next(filter(is_file, paths), None)
 
 
 def _end_alike(first: Key, second: Key) -> bool:

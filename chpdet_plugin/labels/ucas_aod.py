@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from chpdet_plugin.files import is_folder
 from chpdet_plugin.labels import base, pairing
 from chpdet_plugin.labels.base import BadField, Drawn, LabelFile
 
@@ -35,7 +36,7 @@ def listed_name(root: Path, merged_id: str) -> str:
     """The split lists are for the merged layout."""
     if not (
         (digits := Path(merged_id).stem[1:]).isdecimal()
-        and any(pairing.child(root, name).is_dir() for name in ("car", "plane"))
+        and any(is_folder(pairing.child(root, name)) for name in ("car", "plane"))
     ):
         return merged_id
     number = int(digits)

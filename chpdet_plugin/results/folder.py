@@ -13,7 +13,7 @@ from itertools import count
 from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.files import file_digest, read_json, whole_file, write_text
+from chpdet_plugin.files import file_digest, is_file, is_present, read_json, whole_file, write_text
 from chpdet_plugin.imagery.fingerprint import fingerprint
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES
 from chpdet_plugin.imagery.raster import RasterScene
@@ -38,7 +38,9 @@ class OutputFolder:
             self.places = {key: Place(**place) for key, place in read_json(self._register).items()}
         records = self.records()
         self.places |= {key: record.place for key, record in records.items()}
-        self.damaged = [place for key, place in self.places.items() if key not in records and self._file(key).exists()]
+        self.damaged = [
+            place for key, place in self.places.items() if key not in records and is_present(self._file(key))
+        ]
         self.verdicts = load_verdicts(self._state / "verdicts.json")
 
     def records(self) -> dict[str, Record]:
@@ -119,7 +121,7 @@ class OutputFolder:
 
     def is_ours(self, name: str) -> bool:
         path = self.path / name
-        return path.is_file() and self._marker(name, path).exists()
+        return is_file(path) and is_present(self._marker(name, path))
 
     def remove(self, name: str) -> None:
         """Unless someone else has written or edited it."""
@@ -137,7 +139,7 @@ class OutputFolder:
                 self.move_aside(name, "is not as this version wrote it")
 
     def move_aside(self, name: str, reason: str) -> None:
-        if (path := self.path / name).is_file():
+        if is_file(path := self.path / name):
             names = (path.with_stem(f"{path.stem}.kept-{number}") for number in count(1))
             aside = path.rename(next(name for name in names if not os.path.lexists(name)))
             warnings.warn(f"{path}: {reason}, so it is kept as {aside.name}", ChpdetWarning, stacklevel=2)

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning
-from chpdet_plugin.files import write_text
+from chpdet_plugin.files import is_file, is_present, write_text
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.labels import base, dota, voc, yolo
@@ -51,7 +51,7 @@ class SceneLabels(ABC):
 
     def write(self) -> None:
         """A file that the user has edited is never replaced, but it does take in new verdicts."""
-        folder, record, is_there = self._folder, self._record, self._path.is_file()
+        folder, record, is_there = self._folder, self._record, is_file(self._path)
         if not is_there and self.name in record.outputs:
             self._warn("had been deleted, and is written again; delete it again if it is not to be trained on")
         if not is_there or folder.is_ours(self.name):
@@ -80,7 +80,7 @@ class SceneLabels(ABC):
         link = self._path.with_suffix(Path(place.image).suffix)
         with suppress(OSError, ValueError):  # it is there already, or this file system has no links
             link.parent.mkdir(exist_ok=True)
-            if link.is_symlink() and not link.exists():  # the folder has moved away from its images
+            if link.is_symlink() and not is_present(link):  # the folder has moved away from its images
                 link.unlink()
             if os.path.isfile(place.absolute):
                 link.symlink_to(os.path.relpath(place.absolute, os.path.realpath(link.parent)))
@@ -145,7 +145,7 @@ class _YoloLabels(_TextLabels):
         """The folder's list, which only grows: other scenes' files hold its indices."""
         findings, path = self._record.findings, self._folder.path / YOLO_CLASS_LIST
         with _class_list_lock:
-            known = list((yolo.class_list(filter(Path.exists, [path])).names or {}).values())
+            known = list((yolo.class_list(filter(is_present, [path])).names or {}).values())
             classes = list(dict.fromkeys([*known, *findings.classes, *(ship.label for ship in findings.ships)]))
             if classes != known:
                 self._folder.write(YOLO_CLASS_LIST, partial(yolo.write_classes, classes=classes))

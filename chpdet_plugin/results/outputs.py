@@ -6,6 +6,7 @@ from functools import partial
 
 from chpdet_plugin import drawing
 from chpdet_plugin.errors import ChpdetError, describe_os_error
+from chpdet_plugin.files import is_present
 from chpdet_plugin.imagery.chips import cut_chips
 from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.results import writers
@@ -41,7 +42,7 @@ def write_outputs(folder: OutputFolder, record: Record, wanted: Wanted, is_new_s
     if is_new_search:
         record.outputs, record.verdicts_shown = [], {}
     for name, make in makers.items():
-        is_there = name in earlier and (folder.path / name).exists()
+        is_there = name in earlier and is_present(folder.path / name)
         is_current = is_there and name in record.outputs and record.verdicts_shown.get(name, {}) == verdicts
         if is_current or not (is_there or asked.get(name)):
             continue

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from chpdet_plugin.errors import ChpdetWarning, describe_os_error
-from chpdet_plugin.files import write_csv, write_text
+from chpdet_plugin.files import is_present, write_csv, write_text
 from chpdet_plugin.results import writers
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.records import FAILED, FORMAT_VERSION, SEARCHED, Record
@@ -40,7 +40,7 @@ def write_tables(folder: OutputFolder, records: Sequence[Record], settings: dict
     }
     if any(record.findings.georeferenced for record in records):
         files["detections.geojson"] = partial(writers.write_geojson, rows=rows)
-        if not (folder.path / "detections.qml").exists():  # one that is there may be a style of the user's
+        if not is_present(folder.path / "detections.qml"):  # one that is there may be a style of the user's
             files["detections.qml"] = partial(write_text, text=writers.QGIS_STYLE.read_text("utf-8"))
     else:  # an earlier map of ours would contradict the table
         folder.remove("detections.geojson")

@@ -9,7 +9,7 @@ import numpy as np
 
 from chpdet_plugin import geometry
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import read_json, write_text
+from chpdet_plugin.files import is_present, read_json, write_text
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.inference.ships import Ship
 from chpdet_plugin.labels.base import LabelledObject, label_boxes
@@ -24,7 +24,7 @@ Verdicts = Mapping[str, str]  # by ship id
 
 
 def load_verdicts(path: Path) -> dict[str, str]:
-    verdicts = read_json(path).get("verdicts") if path.exists() else {}
+    verdicts = read_json(path).get("verdicts") if is_present(path) else {}
     if not isinstance(verdicts, dict):
         raise ChpdetError(f"{path}: is damaged; delete it, and apply your verdict files again")
     return verdicts

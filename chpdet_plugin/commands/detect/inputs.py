@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from chpdet_plugin.files import walk
+from chpdet_plugin.files import is_folder, walk
 from chpdet_plugin.imagery.band_files import band_scenes, is_safe
 from chpdet_plugin.imagery.gdal_file import IMAGE_SUFFIXES, OUR_PICTURE
 from chpdet_plugin.results.label_files import LABEL_WRITERS
@@ -49,5 +49,5 @@ def _is_input(path: Path) -> bool:
     """Our own pictures are not, nor are the links that we put beside label files."""
     if path.name[0] == "." or OUR_PICTURE.search(path.name):
         return False
-    is_our_link = path.parent.name in LABEL_WRITERS and path.is_symlink() and (path.parents[1] / STATE_FOLDER).is_dir()
+    is_our_link = path.parent.name in LABEL_WRITERS and path.is_symlink() and is_folder(path.parents[1] / STATE_FOLDER)
     return path.name.lower().endswith(IMAGE_SUFFIXES + OTHER_IMAGERY) and not is_our_link

@@ -9,7 +9,7 @@ from chpdet_plugin.commands.review.build import PAGE_NAME, build_page
 from chpdet_plugin.commands.review.verdict_file import read_verdicts
 from chpdet_plugin.cores import map_on_cores
 from chpdet_plugin.errors import ChpdetError
-from chpdet_plugin.files import read_json
+from chpdet_plugin.files import is_folder, is_present, read_json
 from chpdet_plugin.results.folder import OutputFolder
 from chpdet_plugin.results.outputs import Wanted, write_outputs
 from chpdet_plugin.results.records import SEARCHED, STATE_FOLDER, Record
@@ -30,7 +30,7 @@ class Outcome:
 
 def review(out: Path, verdict_file: Path | None = None) -> Outcome:
     """Build the page, or apply a file of verdicts and bring the page up to date if there is one."""
-    if not (out / STATE_FOLDER).is_dir():
+    if not is_folder(out / STATE_FOLDER):
         raise ChpdetError(f"{out}: holds no results; give the folder that `chpdet detect` wrote as its --out")
     folder = OutputFolder(out)
     if folder.damaged:
@@ -41,7 +41,7 @@ def review(out: Path, verdict_file: Path | None = None) -> Outcome:
         raise ChpdetError(f"{out}: no scene in it was searched; scenes.csv says why")
     ids = [ship.id for record in searched for ship in record.findings.ships]
     changed, failures = _apply(folder, records, verdict_file) if verdict_file else (0, [])
-    page = out / PAGE_NAME if not verdict_file or (out / PAGE_NAME).exists() else None
+    page = out / PAGE_NAME if not verdict_file or is_present(out / PAGE_NAME) else None
     if page:
         failures += build_page(folder, searched)
     return Outcome(
