@@ -6,11 +6,23 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
+from threading import RLock
+from typing import Any
 
 from tqdm import tqdm
 
 MAX_WORKERS = 4  # each holds a scene's strips, and perhaps a network's activations
 SCENES_PER_WORKER = 8  # with fewer, one large scene would leave cores idle
+
+
+class ProgressBar(tqdm):
+    """Shown only on a terminal, and cleared at its end."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, disable=None, leave=False, **kwargs)
+
+
+ProgressBar.set_lock(RLock())  # tqdm's own lock is for processes, and starts a second Python to watch over it
 
 
 def workers_for(scenes: int, cores: int) -> int:
@@ -24,7 +36,7 @@ def map_on_cores[Item, Result](
     """In order, with a progress bar on a terminal. An error or an interrupt cancels what has not started."""
     pool = ThreadPoolExecutor(workers or min(usable_cores(), MAX_WORKERS))
     try:
-        return list(tqdm(pool.map(work, items), total=len(items), unit=f" {unit}", disable=None, leave=False))
+        return list(ProgressBar(pool.map(work, items), total=len(items), unit=f" {unit}"))
     finally:
         pool.shutdown(cancel_futures=True)
 

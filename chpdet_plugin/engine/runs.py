@@ -16,8 +16,8 @@ import numpy as np
 from mmengine.device import get_device
 from mmengine.model import revert_sync_batchnorm
 from mmrotate.registry import DATASETS, MODELS
-from tqdm import tqdm
 
+from chpdet_plugin.cores import ProgressBar
 from chpdet_plugin.datasets.base import ShipDataset
 from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.checkpoint import (
@@ -149,7 +149,7 @@ class Run:
                 everything = Detections(*(stored[column.name] for column in fields(Detections)))
                 return [everything[rows] for rows in np.split(np.arange(len(everything)), stored["ends"][:-1])]
         except FileNotFoundError, ValueError, zipfile.BadZipFile:
-            indices = tqdm(range(len(self.samples)), unit="scene", disable=None, leave=False)
+            indices = ProgressBar(range(len(self.samples)), unit="scene")
         found = [self._search(index) for index in indices]
         with whole_file(path) as scratch, scratch.open("wb") as file:
             np.savez(file, ends=np.cumsum(list(map(len, found))), **vars(Detections.joined(found)))

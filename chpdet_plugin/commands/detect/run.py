@@ -15,12 +15,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from chpdet_plugin.api import OUTSIDE_AREA, Detector, check_options
 from chpdet_plugin.commands.detect.inputs import list_inputs
 from chpdet_plugin.commands.detect.searching import Searcher
-from chpdet_plugin.cores import usable_cores, workers_for
+from chpdet_plugin.cores import ProgressBar, usable_cores, workers_for
 from chpdet_plugin.errors import ChpdetError, ChpdetWarning, describe_os_error
 from chpdet_plugin.files import file_digest
 from chpdet_plugin.imagery.area import Area
@@ -108,7 +106,7 @@ class DetectionRun:
         jobs = self._mosaic_jobs() if self.options.mosaic else [Job([place]) for place in self.places]
         share = jobs[self.launch.rank :: self.launch.size]
         bar_format = "{l_bar}{bar}| {n:.1f}/{total} scenes [{elapsed}<{remaining}]"
-        with tqdm(total=len(share), bar_format=bar_format, disable=None, leave=False) as bar:
+        with ProgressBar(total=len(share), bar_format=bar_format) as bar:
             pool = ThreadPoolExecutor(self.workers)
             try:
                 own = [record for records in pool.map(lambda job: self._process(job, bar), share) for record in records]
@@ -153,7 +151,7 @@ class DetectionRun:
         mosaics = [Job([alone.pop(tile.path) for tile in group], group) for group in groups]
         return mosaics + [Job([place]) for place in alone.values()]
 
-    def _process(self, job: Job, bar: tqdm) -> list[Record]:
+    def _process(self, job: Job, bar: ProgressBar) -> list[Record]:
         shown = 0.0
 
         def progress(done: int, total: int) -> None:
