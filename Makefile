@@ -9,7 +9,7 @@ setup: $(READY)
 $(READY): pyproject.toml setup.py
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -e ".[train,dev]"
-	$(BIN)/pip install --no-deps onedl-mim
+	$(BIN)/pip install --no-deps "onedl-mim>=0.5.1,<0.6"
 # MMCV asks for the desktop OpenCV, which needs libGL. Servers lack that.
 	$(BIN)/python -c "import cv2" || $(BIN)/pip install --force-reinstall --no-deps opencv-python-headless
 	touch $@
