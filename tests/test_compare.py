@@ -36,7 +36,7 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
     assert {"compare.md", "precision_recall.png", "heading_errors.png", "scenes.jpg"} < {
         p.name for p in (tmp_path / "table").iterdir()
     }
-    assert (later["steps trained"], earlier["steps trained"]) == ("60", "30")
+    assert (later["steps trained"], earlier["steps trained"]) == ("80", "40")
     assert "flatters" not in (tmp_path / "table/compare.md").read_text()
     assert float(later["latency ms"]) > 0 and float(later["scene ms"]) > 0
 
