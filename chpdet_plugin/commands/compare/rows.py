@@ -1,6 +1,6 @@
 """A row of the comparison: one model, trained with one seed or several."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -47,23 +47,25 @@ def pooled_curves(runs: Iterable[Run]) -> dict[str, Array]:
     }
 
 
-def by_recipe(runs: Mapping[str, Run]) -> list[dict[str, Run]]:
-    """The runs in groups that differ only in their seed. A second run with the same seed is no new evidence."""
-    groups: list[dict[str, Run]] = []
+def by_recipe(runs: Mapping[str, Run]) -> dict[str, dict[str, Run]]:
+    """The runs in groups that differ only in their seed, each under its first run's name.
+
+    A second run with the same seed is no new evidence, so it starts another group.
+    """
+    groups: dict[str, dict[str, Run]] = {}
     for name, run in runs.items():
-        for group in groups:
+        for group in groups.values():
             if run.recipe and all(run.recipe == other.recipe and run.seed != other.seed for other in group.values()):
                 group[name] = run
                 break
         else:
-            groups.append({name: run})
+            groups[name] = {name: run}
     return groups
 
 
-def unpooled_seeds(groups: Sequence[dict[str, Run]]) -> Iterator[str]:
+def unpooled_seeds(first_runs: Mapping[str, Run]) -> Iterator[str]:
     """A remark on each run that looks like another seed of an earlier row's model, but is not pooled with it."""
-    firsts = [next(iter(group.items())) for group in groups]
-    for (name, run), (later_name, later) in combinations(firsts, 2):
+    for (name, run), (later_name, later) in combinations(first_runs.items(), 2):
         if run.recipe and later.recipe and run.seed != later.seed:
             keys = sorted(key for key in run.recipe | later.recipe if run.recipe.get(key) != later.recipe.get(key))
             if keys and not any(key.partition(".")[0] == "model" for key in keys):

@@ -42,9 +42,10 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     for name, run in runs.items():
         if tolerances and not run.settings.class_lengths_m:
             raise ChpdetError(f"{name}: has no class lengths to sweep a prior with; set scene.class_lengths_m")
-    times_ms = _times_ms(dict(next(iter(group.items())) for group in groups), _timed_tile(first))
-    for group in groups:
-        name, run = next(iter(group.items()))
+    first_runs = {name: runs[name] for name in groups}
+    times_ms = _times_ms(first_runs, _timed_tile(first))
+    for name, run in first_runs.items():
+        group = groups[name]
         variants = {f"{name} r={r:g}": replace(run.settings, length_tolerance=r or None) for r in tolerances}
         candidates = {seed_name: seed.candidates(out / "predictions") for seed_name, seed in group.items()}
         for label, settings in (variants or {name: run.settings}).items():
@@ -57,7 +58,7 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     _draw(rows, out)
     _write_learning_curves(groups, out)
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
-    return write_tables(rows, classes, " ".join([*unpooled_seeds(groups), _remarks(runs, diagnostics)]), out)
+    return write_tables(rows, classes, " ".join([*unpooled_seeds(first_runs), _remarks(runs, diagnostics)]), out)
 
 
 def _remarks(runs: dict[str, Run], diagnostics: str) -> str:
@@ -106,9 +107,8 @@ def _timed_tile(run: Run) -> Pixels:
     return np.pad(pixels, [(0, TIMED_TILE_PX - side) for side in pixels.shape[:2]] + [(0, 0)], "symmetric")
 
 
-def _write_learning_curves(groups: Sequence[dict[str, Run]], out: Path) -> None:
+def _write_learning_curves(models: dict[str, dict[str, Run]], out: Path) -> None:
     """By model and not by row: they were scored in training, which no sweep of the length prior reaches."""
-    models = {next(iter(group)): group for group in groups}
     points = (
         [model, name, run.seed, *cells_of(point)]
         for model, group in models.items()
