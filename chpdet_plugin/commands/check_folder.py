@@ -41,7 +41,7 @@ def check_folder(folder: LabelledFolder, out: Path) -> Report:
     ]
     if folder.format.has_corners and not any(one.bow_known for one in objects):
         report.summaries.append("If each label's first edge is its front, say so with --first-edge-is-front.")
-    if objects and all(one.difficult for one in objects) and not folder.format.difficult_counts:
+    if objects and all(map(folder.format.ignores, objects)):
         faults.errors.append(f"{folder.root}: every object is flagged difficult, and so is ignored; set the flag to 0")
     faults.errors += filter(
         None, [upright_fault(folder.root, {one.image: label_boxes(one.labels.objects) for one in scenes if one.size})]

@@ -21,6 +21,7 @@ from chpdet_plugin.inference.ships import boxes_of
 from chpdet_plugin.labels import base, checks
 from chpdet_plugin.labels.base import class_key
 from chpdet_plugin.labels.folder import LabelledFolder
+from chpdet_plugin.labels.formats import Format
 from chpdet_plugin.labels.pairing import Faults
 from chpdet_plugin.labels.scene import LabelledScene
 from chpdet_plugin.labels.upright import upright_fault
@@ -63,7 +64,7 @@ def score(folder: LabelledFolder, out: Path, options: Options) -> tuple[str, Fau
         except ChpdetError as error:
             faults.errors.append(str(error))
             return None
-        truth, ignored = _labels(scene, label_of, options.ignore_under, folder.format.difficult_counts)
+        truth, ignored = _labels(scene, label_of, options.ignore_under, folder.format)
         return simplified(
             SceneResult(truth, ignored, predicted, options.ignore_under),
             merge_classes=len(classes) == 1,
@@ -116,12 +117,12 @@ def _labeller(names: Counter[str], model_classes: Sequence[str], chosen: Sequenc
 
 
 def _labels(
-    scene: LabelledScene, label_of: Callable[[str], int | None], ignore_under_px: float, difficult_counts: bool
+    scene: LabelledScene, label_of: Callable[[str], int | None], ignore_under_px: float, label_format: Format
 ) -> tuple[Detections, Detections]:
     """Those to find, and those that count neither way."""
     ships = [one for one in scene.labels.objects if label_of(one.name) is not None]
     labels = Detections.of(base.label_boxes(ships), np.ones(len(ships)), [label_of(one.name) or 0 for one in ships])
-    is_ignored = np.array([one.difficult and not difficult_counts for one in ships], bool)
+    is_ignored = np.array([label_format.ignores(one) for one in ships], bool)
     is_ignored |= labels.boxes[:, 2] < ignore_under_px
     return labels[~is_ignored], labels[is_ignored]
 

@@ -238,7 +238,7 @@ class ShipDataset(BaseDataset):
                     "correct the name, or add it to the dataset's `classes`, `class_map` or `skipped_classes`"
                 )
                 continue
-            ignored = label == ANY_CLASS or (found.difficult and not self.folder.format.difficult_counts)
+            ignored = label == ANY_CLASS or self.folder.format.ignores(found)
             box = [*found.box, float(found.bow_known)]
             instances.append(dict(bbox=box, bbox_label=label, ignore_flag=ignored, kind=self.kind_of(name)))
         if not (size := scene.size):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import coco, cvat, dota, geojson, hrsc, ucas_aod, voc, yolo
-from chpdet_plugin.labels.base import LabelFile, LabelSource
+from chpdet_plugin.labels.base import LabelFile, LabelledObject, LabelSource
 
 HEAD_BYTES = 16_384
 
@@ -33,6 +33,10 @@ class Format:
     difficult_counts: bool = False
     official_files: Callable[[Path, str], list[Path] | None] = lambda root, split: None
     listed_name: Callable[[Path, str], str] = lambda root, name: name
+
+    def ignores(self, label: LabelledObject) -> bool:
+        """Whether its difficult flag makes a label count neither way, in training and in scores."""
+        return label.difficult and not self.difficult_counts
 
 
 def _per_image(read: Callable[[Path, Context, Size], LabelFile]) -> Callable[[Path, Context], list[LabelSource]]:
