@@ -241,7 +241,11 @@ def _add_search_options(add: Any) -> None:
 
 def _add_label_options(add: Any, default_split: str) -> None:
     add("--split", metavar="S", help=f'a subfolder or a list of images; "" for all (default: {default_split})')
-    add("--format", metavar="F", help="voc, hrsc, cvat, yolo, dota, ucas_aod, geojson or coco, if there are several")
+    add(
+        "--format",
+        metavar="F",
+        help="if there are several: voc, hrsc, cvat, yolo, dota, ucas_aod, geojson, labelme or coco",
+    )
     add("--labels", type=Path, metavar="PATH", help="the path or name of the labels to read, if there are several")
     add("--first-edge-is-front", action="store_true", help="in DOTA or YOLO text, corners 1 and 2 are the bow")
 

@@ -1,5 +1,7 @@
 """Labelled folders as tools export them: each format, layout and doubt, and `chpdet check` and `orient` on them."""
 
+import base64
+import io
 import json
 import math
 import re
@@ -83,6 +85,20 @@ def coco_file(write_fields):
     return files
 
 
+def labelme_file(shapes_of):
+    def files(ships):
+        shapes = [dict(label="ship", group_id=n) | shape for n, ship in enumerate(ships) for shape in shapes_of(ship)]
+        # The embedded picture parts the start of the file from its end.
+        document = dict(shapes=shapes, imagePath="a.tif", imageData="A" * 50_000, imageHeight=480, imageWidth=640)
+        return {"a.json": json.dumps(document, indent=1)}
+
+    return files
+
+
+def drawn(kind, points, **more):
+    return dict(shape_type=kind, points=np.asarray(points).tolist(), **more)
+
+
 def on_map(points):
     return points * (1, -1) + (500_000, 6_000_000)
 
@@ -116,6 +132,13 @@ def cvat_mask(ship):
     return f'<mask label="ship" left="0" top="0" width="640" rle="{", ".join(map(str, np.diff(changes, prepend=0)))}"/>'
 
 
+def labelme_mask(ship):
+    picture, png = Image.fromarray(painted(ship).astype(np.uint8)), io.BytesIO()
+    left, top, right, bottom = picture.getbbox()
+    picture.crop((left, top, right, bottom)).save(png, "PNG")
+    return [drawn("mask", [(left, top), (right - 1, bottom - 1)], mask=base64.b64encode(png.getvalue()).decode())]
+
+
 def coco_mask(ship):
     packed = coco_masks.encode(np.asfortranarray(painted(ship).astype(np.uint8)))
     return dict(segmentation=dict(size=packed["size"], counts=packed["counts"].decode()))
@@ -131,6 +154,7 @@ WITH_BOWS = {
     "COCO keypoints": coco_file(
         lambda s: dict(segmentation=[hull(s).ravel().tolist()], keypoints=[0, 0, 0, *hull(s)[0].tolist(), 2])
     ),
+    "LabelMe": labelme_file(lambda s: [drawn("point", hull(s)[:1], label="Bow"), drawn("polygon", hull(s))]),
     "our GeoJSON": geojson_file(lambda s: lonlat(corners(s)), keel_columns),
 }
 WRITERS = WITH_BOWS | {
@@ -145,6 +169,10 @@ WRITERS = WITH_BOWS | {
     "CVAT box": cvat_file(lambda s: CVAT_BOX.format(*unturned(s), np.degrees(s[4]))),
     "CVAT polygon": cvat_file(lambda s: f'<polygon label="ship" points="{";".join(f"{x},{y}" for x, y in hull(s))}"/>'),
     "CVAT mask": cvat_file(cvat_mask),
+    "LabelMe box": labelme_file(lambda s: [drawn("oriented_rectangle", corners(s), group_id=1)]),
+    "LabelMe parts": labelme_file(lambda s: [drawn("polygon", hull(s)[rows]) for rows in ([0, 1, 4], [2, 3, 4])]),
+    "LabelMe mask": labelme_file(labelme_mask),
+    "X-AnyLabeling": labelme_file(lambda s: [drawn("rotation", corners(s), group_id=None, direction=s[4])]),
     "COCO mask": coco_file(coco_mask),
     "CVAT COCO": coco_file(
         lambda s: dict(bbox=[*unturned(s)[:2], *s[2:4]], segmentation=[], attributes=dict(rotation=np.degrees(s[4])))
@@ -209,6 +237,8 @@ def test_files_as_people_save_them_read_the_same(tmp_path, name):
         ("CVAT COCO", '"image_id": 7', '"image_id": 8', r"json: annotation 1: is of image 8"),
         ("CVAT COCO", '"bbox": [', '"bbox": [1,', r"json: annotation 1: has no polygon, and 5 numbers"),
         ("CVAT COCO", '"bbox": [', '"bbox": ', r"json: is not valid JSON .* line"),
+        ("LabelMe box", '"points"', '"other"', r"a.json: shape 1: is not laid out as LabelMe's"),
+        ("LabelMe mask", '"mask": "', '"mask": "AAAA', r"a.json: shape 1: its mask is not a PNG"),
         ("QGIS", "32631", "32632", r"geojson: none of its outlines lies on"),
         ("QGIS", '"crs"', '"other"', r"geojson: is not in longitude and latitude"),
         ("QGIS", "MultiPolygon", "Blob", r"geojson: feature 1: is not usable"),
@@ -237,6 +267,23 @@ def test_rolabelimg_boxes_lie_on_the_stored_pixels(tmp_path, orientation, expect
     Image.new("RGB", SIZE).save(tmp_path / "a.jpg", exif=exif)
     (tmp_path / "a.xml").write_text(WRITERS["roLabelImg"](np.array([box(100, 80, 60, 20, 0)]))["a.xml"])
     assert objects_in(tmp_path)[0].box[:4] == pytest.approx(expected)
+
+
+def test_labelme_shapes_by_hand(tmp_path):
+    shapes = [
+        drawn("rectangle", [(160, 60), (100, 40)], group_id=1, flags=dict(difficult=True)),
+        drawn("rectangle", [(10, 100), (30, 100), (30, 150), (10, 150)], group_id=1),
+        drawn("point", [(160, 50)], label="bow", group_id=1),  # of which of the two?
+        drawn("circle", [(300, 200), (303, 204)], group_id=None),
+        drawn("line", [(0, 0), (9, 9)]),
+    ]
+    write_image(tmp_path / "a.png", SIZE)
+    (tmp_path / "a.json").write_text(labelme_file(lambda _: shapes)([None])["a.json"])
+    (scene,), _ = LabelledFolder(tmp_path).read()
+    read = label_boxes(scene.labels.objects)
+    assert read[:, :4] == pytest.approx(np.array([(130, 50, 60, 20), (20, 125, 50, 20), (300, 200, 10, 10)]))
+    assert [(one.difficult, one.bow_known) for one in scene.labels.objects] == [(True, False), *[(False, False)] * 2]
+    assert re.findall(r"shape \d: a \w+", str(scene.labels.warnings)) == ["shape 3: a point", "shape 5: a line"]
 
 
 def test_an_unknown_bow_stays_so_through_labelimg2(tmp_path):

@@ -23,6 +23,9 @@ MAX_COLLECTION_MB = 1024  # of one file for many images
 MAX_OBJECTS = 50_000  # in one image
 MAX_NUMBER = 1e7
 MIN_SIDE_PX = 0.5
+BOW_NAME = re.compile(r"(?<![a-z])(bow|prow|head|front|nose)(?![a-z])", re.IGNORECASE)  # of a keypoint
+
+Entry = dict[str, Any]  # a JSON object
 
 
 class BadField(ValueError):
@@ -188,7 +191,7 @@ def read_bytes(path: Path, max_mb: int = MAX_FILE_MB) -> bytes:
         raise ChpdetError(f"{path}: cannot be read ({error.strerror}); check the file") from None
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path) -> Entry:
     """With every key in lower case."""
     try:
         content = read_bytes(path, MAX_COLLECTION_MB)
@@ -198,6 +201,13 @@ def read_json(path: Path) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise ChpdetError(f"{path}: is not a JSON object; export it again")
     return document
+
+
+def entries_of(path: Path, document: Entry, key: str, format_title: str) -> list[Entry]:
+    entries = document.get(key)
+    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
+        raise ChpdetError(f'{path}: has no list of objects called "{key}"; export it as {format_title} again')
+    return entries
 
 
 def read_lines(path: Path) -> list[tuple[str, list[str]]]:

@@ -1,10 +1,8 @@
 """COCO JSON: one file for many images, with boxes, polygons or masks, and perhaps a keypoint for the bow."""
 
-import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,18 +10,14 @@ from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.geometry import Array
 from chpdet_plugin.imagery.scene import Size
 from chpdet_plugin.labels import base, masks
-from chpdet_plugin.labels.base import BadField, Drawn, LabelFile, LabelSource
-
-_BOW_NAME = re.compile(r"(?<![a-z])(bow|prow|head|front|nose)(?![a-z])", re.IGNORECASE)
-
-Entry = dict[str, Any]
+from chpdet_plugin.labels.base import BadField, Drawn, Entry, LabelFile, LabelSource
 
 
 def sources(path: Path) -> list[LabelSource]:
     document = base.read_json(path)
     images, categories = (_by_id(path, document, key) for key in ("images", "categories"))
     of_image = defaultdict(list)
-    for index, annotation in enumerate(_entries(path, document, "annotations"), start=1):
+    for index, annotation in enumerate(base.entries_of(path, document, "annotations", "COCO"), start=1):
         if (image_id := str(annotation.get("image_id"))) not in images:
             raise ChpdetError(
                 f"{path}: annotation {index}: is of image {image_id}, which is not listed; export it again"
@@ -37,16 +31,9 @@ def sources(path: Path) -> list[LabelSource]:
     ]
 
 
-def _entries(path: Path, document: Entry, key: str) -> list[Entry]:
-    entries = document.get(key)
-    if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
-        raise ChpdetError(f'{path}: has no list of objects called "{key}"; export it as COCO again')
-    return entries
-
-
 def _by_id(path: Path, document: Entry, key: str) -> dict[str, Entry]:
     known: dict[str, Entry] = {}
-    for index, entry in enumerate(_entries(path, document, key), start=1):
+    for index, entry in enumerate(base.entries_of(path, document, key, "COCO"), start=1):
         if known.setdefault(str(entry.get("id")), entry) != entry:
             raise ChpdetError(f'{path}: entry {index} of "{key}" repeats the id {entry.get("id")}; give each its own')
     return known
@@ -92,5 +79,5 @@ def _bow(annotation: Entry, category: Entry) -> Array | None:
     """The mean of the keypoints named for the bow. A visibility of 0 means that one was not placed."""
     numbers = [base.number(str(value), "a keypoint") for value in annotation.get("keypoints") or ()]
     points = zip(category.get("keypoints") or (), numbers[::3], numbers[1::3], numbers[2::3], strict=False)
-    bows = [(x, y) for name, x, y, visibility in points if visibility and _BOW_NAME.search(name)]
+    bows = [(x, y) for name, x, y, visibility in points if visibility and base.BOW_NAME.search(name)]
     return np.mean(bows, axis=0) if bows else None

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from chpdet_plugin.imagery.scene import Size
-from chpdet_plugin.labels import coco, cvat, dota, geojson, hrsc, ucas_aod, voc, yolo
+from chpdet_plugin.labels import coco, cvat, dota, geojson, hrsc, labelme, ucas_aod, voc, yolo
 from chpdet_plugin.labels.base import LabelFile, LabelledObject, LabelSource
 
 HEAD_BYTES = 16_384
@@ -99,6 +99,12 @@ FORMATS = {
         _has(r'"type"\s*:\s*"Feature(Collection)?"'),
         lambda path, given: geojson.sources(path, given.images_for(path)),
         is_per_image=False,
+    ),
+    "labelme": Format(
+        "LabelMe JSON",
+        (".json",),
+        _has(r'(?s)^\s*\{(?=.*"shapes"\s*:).*"(imagePath|imageHeight|points)"\s*:'),
+        _per_image(lambda path, *_: labelme.read(path)),
     ),
     "coco": Format(
         "COCO JSON",
