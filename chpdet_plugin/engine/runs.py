@@ -1,6 +1,5 @@
 """A trained model of any kind with its test set, for comparing and inspecting."""
 
-import ast
 import hashlib
 import math
 import statistics
@@ -33,6 +32,7 @@ from chpdet_plugin.engine.idle_settings import values_named
 from chpdet_plugin.engine.learning_curve import read_curve
 from chpdet_plugin.engine.loops import search_test_scene
 from chpdet_plugin.engine.preflight import require_consistent, require_runnable
+from chpdet_plugin.engine.recipe import training_recipe
 from chpdet_plugin.errors import ChpdetError
 from chpdet_plugin.evaluation.matching import SceneResult
 from chpdet_plugin.evaluation.metric import scene_result
@@ -42,18 +42,6 @@ from chpdet_plugin.inference.detections import Detections
 from chpdet_plugin.inference.search import TileModel, find_candidates, select_ships
 from chpdet_plugin.inference.settings import SceneSettings
 from chpdet_plugin.models.tile_model import tile_model
-
-# Of a training config, what leaves its recipe the same.
-INCIDENTAL_SETTINGS = (
-    *("randomness", "work_dir", "experiment_name", "resume", "launcher"),
-    *("default_hooks", "log_level", "log_processor", "visualizer", "val_cfg", "val_dataloader", "val_evaluator"),
-    *("train_cfg.val_interval", "train_cfg.val_begin", "train_dataloader.collate_fn"),
-    *(
-        f"{stage}_dataloader.{key}"
-        for stage in ("train", "test")
-        for key in ("num_workers", "persistent_workers", "pin_memory", "prefetch_factor")
-    ),
-)
 
 
 def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
@@ -73,17 +61,6 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
             raise ChpdetError(f"{path}: has no checkpoint after it; give CONFIG CHECKPOINT")
         else:
             yield path.stem, path, checkpoint
-
-
-def _recipe_settings(name: str, value: ast.expr) -> Iterator[tuple[str, str]]:
-    """The text of each setting in a part of a dumped config, by its dotted name."""
-    if name in INCIDENTAL_SETTINGS:
-        return
-    if isinstance(value, ast.Call) and value.keywords and not value.args:
-        for given in value.keywords:
-            yield from _recipe_settings(f"{name}.{given.arg}", given.value)
-    else:
-        yield name, ast.unparse(value)
 
 
 def median_ms(work: Callable[[], object], warm_ups: int, min_runs: int, min_seconds: float = 0.7) -> float:
@@ -126,11 +103,8 @@ class Run:
         """How it was trained and is tested, but for the seed. Empty if the checkpoint does not tell."""
         if not self._trained_with or self.seed is None:
             return {}
-        tree = ast.parse(self._trained_with)  # never run, as the text comes from the checkpoint
-        sections = {ast.unparse(one.targets[0]): one.value for one in tree.body if isinstance(one, ast.Assign)}
-        training = dict(setting for section in sections.items() for setting in _recipe_settings(*section))
         testing = self.cfg.model, self.settings, self.cfg.test_dataloader
-        return {**training, "steps trained": self.steps, "how they are tested": testing}
+        return {**training_recipe(self._trained_with), "steps trained": self.steps, "how they are tested": testing}
 
     def images_trained_on(self) -> int:
         """How many of the test images the config's training split also holds."""
