@@ -58,7 +58,8 @@ def latest_checkpoint(work_dir: str | Path) -> str | None:
         return None
     stated = Path(pointer.read_text().strip())
     beside = pointer.with_name(stated.name or pointer.name)
-    return str(beside if is_file(beside) else stated)  # CheckpointHook's `out_dir` keeps them elsewhere
+    # CheckpointHook's `out_dir` keeps them elsewhere. A folder with a pointer of its own is another run's.
+    return str(beside if is_file(beside) or is_file(stated.parent / pointer.name) else stated)
 
 
 def read_checkpoint(path: str | Path) -> dict[str, Any]:
