@@ -1,5 +1,7 @@
 """`chpdet compare`."""
 
+import re
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -37,7 +39,11 @@ def test_compare_tabulates_and_sweeps_the_prior_from_cached_predictions(trained,
         p.name for p in (tmp_path / "table").iterdir()
     }
     assert (later["steps trained"], earlier["steps trained"]) == ("80", "40")
-    assert "flatters" not in (tmp_path / "table/compare.md").read_text()
+    markdown = (tmp_path / "table/compare.md").read_text()
+    assert re.findall(r"\*\*(.*)\*\*", markdown) == [
+        "chpdet_demo (2) is unfinished: its checkpoint is of step 40 of 80."
+    ]
+    assert "not known" not in markdown
     assert float(later["latency ms"]) > 0 and float(later["scene ms"]) > 0
 
     monkeypatch.setattr(runs.Run, "scene_ms", lambda run: 1)
@@ -108,6 +114,27 @@ def test_runs_that_differ_only_in_their_seed_share_a_row(train, capsys):
     points = [(row["seed"], float(row["crops"])) for row in read_table("table/learning_curves.csv")]
     assert points[:4] == [("0", 8), ("0", 16), ("1", 8), ("1", 16)]
     assert Image.open("table/learning_curves.png").size == (1440, 960)
+
+
+def test_seeds_from_machines_with_other_data_folders_share_a_row(train, harbours, tmp_path, monkeypatch, capsys):
+    for seed, machine in enumerate(("gpu box", "laptop")):
+        shutil.copytree(harbours, tmp_path / machine / harbours.name)
+        monkeypatch.setenv("CHPDET_DATA", str(tmp_path / machine))
+        train(f"seed{seed}", f"randomness.seed={seed}")
+    shutil.rmtree(tmp_path / "gpu box")
+    assert main(["compare", "seed0", "seed1", "--cfg-options", "test_dataloader.dataset.split=train"]) == 0
+    assert [row["seeds"] for row in read_table("work_dirs/compare/compare.csv")] == ["2"]
+    assert "seed0 trains on 4 of these images" in capsys.readouterr().out
+
+    shutil.rmtree(tmp_path / "laptop" / harbours.name / "train")
+    assert main(["compare", "seed0"]) == 0
+    assert "The training images of seed0 were not found" in capsys.readouterr().out
+
+
+def test_a_copied_work_folder_never_borrows_the_originals_checkpoint(trained, capsys):
+    shutil.copytree(trained, "copy", ignore=shutil.ignore_patterns("*.pth"))
+    assert main(["compare", "copy"]) == 2
+    assert "copy/epoch_2.pth: no such checkpoint" in capsys.readouterr().err
 
 
 def test_a_learning_curve_goes_on_when_a_run_resumes_and_starts_over_when_it_does(train):

@@ -271,7 +271,8 @@ class ShipDataset(BaseDataset):
         where = f"{self.root.absolute()}" + (f" (split {self.split!r})" if self.split else "")
         layout = self.LAYOUT if self.SOURCE or not self.split else f"a folder {self.split}/ with {self.LAYOUT}"
         remedy = (
-            "Set CHPDET_DATA to the folder that holds your datasets, or run `chpdet demo` to try CHPDet without data."
+            "Set CHPDET_DATA to the folder that holds your datasets, or set the dataset's `data_root`. "
+            "To try CHPDet without data, run `chpdet demo`."
         )
         if held := sorted(path.name for path in pairing.entries(self.root)):
             remedy = f"That folder holds {', '.join(held[:8])}; set the dataset's `data_root` and `split` to match."

@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Iterator
 
+from chpdet_plugin.engine.completion import DATA_FOLDER_KEY, data_folder
+
 # Of a training config, what leaves its recipe the same.
 INCIDENTAL_SETTINGS = (
     *("randomness", "work_dir", "experiment_name", "resume", "launcher"),
@@ -19,7 +21,10 @@ INCIDENTAL_SETTINGS = (
 def training_recipe(config_text: str) -> dict[str, str]:
     tree = ast.parse(config_text)  # never run, as the text comes from the checkpoint
     sections = {ast.unparse(one.targets[0]): one.value for one in tree.body if isinstance(one, ast.Assign)}
-    return dict(setting for section in sections.items() for setting in _recipe_settings(*section))
+    recipe = dict(setting for section in sections.items() for setting in _recipe_settings(*section))
+    # Seeds may be trained on several machines, each with the data in another folder.
+    quoted_start = recipe.pop(DATA_FOLDER_KEY, repr(data_folder()))[:-1]
+    return {name: text.replace(f"{quoted_start}/", "'$CHPDET_DATA/") for name, text in recipe.items()}
 
 
 def _recipe_settings(name: str, value: ast.expr) -> Iterator[tuple[str, str]]:

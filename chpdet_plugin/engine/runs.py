@@ -51,7 +51,10 @@ def find_runs(arguments: Sequence[str]) -> Iterator[tuple[str, Path, str]]:
         if is_folder(path):
             configs, latest = list(path.glob("*.py")), latest_checkpoint(path)
             if len(configs) != 1 or not latest:
-                raise ChpdetError(f"{path}: is not the work folder of one `mim train` run; give CONFIG CHECKPOINT")
+                held = f"{len(configs)} config(s) and {'a' if latest else 'no'} `last_checkpoint`"
+                raise ChpdetError(
+                    f"{path}: is not the work folder of one `mim train` run, as it holds {held}; give CONFIG CHECKPOINT"
+                )
             yield path.absolute().name, configs[0], latest
         elif path.suffix != ".py":
             raise ChpdetError(
@@ -94,6 +97,7 @@ class Run:
         self.settings = SceneSettings.from_dict(self.cfg.get("scene"))
         warn_of_another_scale(weights, checkpoint, self.settings)
         self.steps, self.seed = weights["meta"].get("iter"), weights["meta"].get("seed")
+        self.planned_steps = weights.get("message_hub", {}).get("runtime_info", {}).get("max_iters")
         self._trained_with = weights["meta"].get("cfg")
         self.curve = read_curve(Path(checkpoint).parent, self.steps or 0)
         self.model = tile_model(self.detector, self.classes, self.settings, directed_classes(weights))
@@ -106,14 +110,16 @@ class Run:
         testing = self.cfg.model, self.settings, self.cfg.test_dataloader
         return {**training_recipe(self._trained_with), "steps trained": self.steps, "how they are tested": testing}
 
-    def images_trained_on(self) -> int:
-        """How many of the test images the config's training split also holds."""
+    def images_trained_on(self) -> int | None:
+        """How many of the test images the config's training split also holds; None if that is not at hand."""
         described = self.cfg.get("train_dataloader")
         with blamed_on(self.cfg.filename):
             leaves = leaf_datasets(described.dataset) if described else []
             training = [DATASETS.build(dict(leaf, lazy_init=True)) for leaf in leaves]
-        paths = {path.resolve() for leaf in training if isinstance(leaf, ShipDataset) for path in leaf.image_paths()}
-        return sum(Path(sample.img_path).resolve() in paths for sample in self.samples)
+        listed = [leaf.image_paths() for leaf in training if isinstance(leaf, ShipDataset)]
+        paths = {path.resolve() for images in listed for path in images}
+        count = sum(Path(sample.img_path).resolve() in paths for sample in self.samples)
+        return count if count or all(listed) else None
 
     def candidates(self, cache: Path) -> list[Detections]:
         """Each scene's detections before the length prior and NMS, from `cache` if they are there."""

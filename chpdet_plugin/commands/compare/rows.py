@@ -1,8 +1,7 @@
 """A row of the comparison: one model, trained with one seed or several."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
@@ -61,12 +60,3 @@ def by_recipe(runs: Mapping[str, Run]) -> dict[str, dict[str, Run]]:
         else:
             groups[name] = {name: run}
     return groups
-
-
-def unpooled_seeds(first_runs: Mapping[str, Run]) -> Iterator[str]:
-    """A remark on each run that looks like another seed of an earlier row's model, but is not pooled with it."""
-    for (name, run), (later_name, later) in combinations(first_runs.items(), 2):
-        if run.recipe and later.recipe and run.seed != later.seed:
-            keys = sorted(key for key in run.recipe | later.recipe if run.recipe.get(key) != later.recipe.get(key))
-            if keys and not any(key.partition(".")[0] == "model" for key in keys):
-                yield f"{name} and {later_name} are not pooled, as they differ in {', '.join(keys)}."

@@ -6,13 +6,11 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
-import torch
-from mmengine.device import get_device
 
 from chpdet_plugin import drawing
-from chpdet_plugin.commands.compare.rows import Row, ScoredRun, by_recipe, pooled_curves, unpooled_seeds
+from chpdet_plugin.commands.compare import remarks
+from chpdet_plugin.commands.compare.rows import Row, ScoredRun, by_recipe, pooled_curves
 from chpdet_plugin.commands.compare.tables import write_tables
-from chpdet_plugin.datasets.wrappers import leaf_datasets
 from chpdet_plugin.engine.idle_settings import values_named
 from chpdet_plugin.engine.learning_curve import COLUMNS, cells_of
 from chpdet_plugin.engine.memory import keep_freed_memory
@@ -58,23 +56,12 @@ def compare(arguments: Sequence[str], out: Path, options: Sequence[str] = (), to
     _draw(rows, out)
     _write_learning_curves(groups, out)
     diagnostics = ", classes merged" * merge_classes + ", angles zeroed" * zero_angles
-    return write_tables(rows, classes, " ".join([*unpooled_seeds(first_runs), _remarks(runs, diagnostics)]), out)
-
-
-def _remarks(runs: dict[str, Run], diagnostics: str) -> str:
-    first = next(iter(runs.values()))
-    splits = " and ".join(sorted({repr(leaf.split) for leaf in leaf_datasets(first.dataset)}))
-    flattered = [
-        f"**The config of {name} trains on {count} of these images, which flatters it.**"
-        for name, run in runs.items()
-        if (count := run.images_trained_on())
+    paragraphs = [
+        *(caveat for name, run in runs.items() for caveat in remarks.caveats(name, run)),
+        *remarks.unpooled_seeds(first_runs),
+        remarks.method(first, diagnostics, TIMED_TILE_PX),
     ]
-    device = torch.cuda.get_device_name() if get_device() == "cuda" else f"{torch.get_num_threads()} CPU thread(s)"
-    timing = (
-        f"Latency is for one {TIMED_TILE_PX} px tile, and scene ms for the test image of median size, from its file "
-        f"to its ships; both in PyTorch on {device}."
-    )
-    return " ".join([f"Scored on {len(first.samples)} images of split {splits}{diagnostics}.", *flattered, timing])
+    return write_tables(rows, classes, "\n\n".join(paragraphs), out)
 
 
 def _load_runs(arguments: Sequence[str], options: Sequence[str]) -> dict[str, Run]:
