@@ -7,3 +7,4 @@ model = dict(
 )
 # Every rung of the paper's ladder sees as many crops as its last and slowest, `oim.py`.
 train_dataloader = dict(sampler=dict(crops_per_epoch=5120))
+train_cfg = dict(max_epochs=30, val_interval=3)  # head points are slow to learn, so half as long again as the others
