@@ -59,7 +59,7 @@ def test_average_precision_by_hand():
     scores = Scores([SceneResult(found(FLEET), found(ignored, labels=[-1]), predicted)], 1)
     assert scores.mean_ap(50) == pytest.approx(100 * (4 + 3 * 2 / 3) / 11, abs=1e-3)
     assert scores.mean_ap(50, "voc12") == pytest.approx(100 * (1 + 2 / 3) / 3, abs=1e-3)
-    assert class_table(scores, ["a|b"]).splitlines()[2].replace(" ", "") == r"|a\|b|3|4|2|54.5|55.6|54.5|100.0|"
+    assert class_table(scores, ["a|b"]).splitlines()[2].replace(" ", "") == r"|a\|b|3|4|2|54.5|55.6|54.5|55.6|100.0|"
 
 
 def test_no_predictions_score_zero_and_unknown_bows_are_left_out():

@@ -24,16 +24,16 @@ def _cell(value: object) -> str:
 
 
 def class_table(scores: Scores, classes: Sequence[str]) -> str:
-    aps = [scores.class_aps(50), scores.class_aps(50, "voc12"), scores.class_aps(75)]
+    aps = {f"AP{iou} {rule.upper()}": scores.class_aps(iou, rule) for iou in (50, 75) for rule in ("voc07", "voc12")}
     rows = [
         [
             name,
             scores.truth_counts[:, label].sum(),
             (scores.matches.label == label).sum(),
             scores.outcomes(50)[0][scores.matches.label == label].sum(),
-            *(column[label] for column in aps),
+            *(column[label] for column in aps.values()),
             scores.bow_accuracy(label),
         ]
         for label, name in enumerate(classes)
     ]
-    return markdown_table(["class", "labelled", "predicted", "found", "AP50", "AP50 VOC12", "AP75", "bow %"], rows)
+    return markdown_table(["class", "labelled", "predicted", "found", *aps, "bow %"], rows)
