@@ -170,6 +170,11 @@ def flag(text: str, what: str) -> bool:
     return number(text, what) != 0
 
 
+def any_flag(values: Iterable[object], what: str) -> bool:
+    """Of JSON values, which may be absent."""
+    return any(flag(str(value or ""), what) for value in values)
+
+
 def outline(fields: Sequence[object]) -> Array:
     """(K, 2) points from x, y, x, y and so on."""
     if len(fields) % 2 or len(fields) < 6:

@@ -48,7 +48,7 @@ def _read(
         try:
             attributes = annotation.get("attributes") or {}
             flags = annotation.get("iscrowd"), annotation.get("ignore"), attributes.get("difficult")
-            difficult = any(base.flag(str(flag or ""), "a flag") for flag in flags)
+            difficult = base.any_flag(flags, "a flag")
             shape = _shape(annotation, base.number(str(attributes.get("rotation") or 0), "its rotation"))
             return Drawn(str(category.get("name") or ""), shape, difficult, _bow(annotation, category))
         except TypeError, AttributeError, KeyError, IndexError:

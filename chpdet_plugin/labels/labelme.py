@@ -60,7 +60,7 @@ def _parse(shapes: list[Entry]) -> Drawn:
         outline = np.vstack([_outline(shape) for shape in shapes if _kind(shape) != "point"])
     except TypeError, AttributeError, KeyError, IndexError:
         raise BadField("is not laid out as LabelMe's are; open the file there and save it again") from None
-    difficult = any(base.flag(str(flag or ""), "difficult") for flag in flags)
+    difficult = base.any_flag(flags, "difficult")
     return Drawn(str(first.get("label") or ""), outline, difficult, np.mean(bows, axis=0) if bows else None)
 
 
